@@ -12,8 +12,8 @@ from scipy import stats
 
 import shapemetrics as sm
 from benchmarks.timing import main, print_table
-from shapemetrics.core.threads import blas_threads
 from shapemetrics.sources.digits import train_classifiers
+from shapemetrics.support.threads import blas_threads
 
 TARGET = 0.93
 # The method was developed on other seeds.

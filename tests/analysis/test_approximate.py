@@ -69,7 +69,7 @@ def test_features_wider_than_those_in_the_mean_lose_nothing(monkeypatch):
     networks = [X * (np.arange(6) < 2 + k // 5) for k, X in enumerate(alike(24, (400, 6)))]
     metric = sm.ShapeMetric(features=lambda X: X[:, X.any(axis=0)], ground="euclidean")
     mean = networks[0][:, :2]
-    monkeypatch.setattr("shapemetrics.analysis.approximate._rough_mean", lambda *arguments: mean)
+    monkeypatch.setattr("shapemetrics.analysis.geometry.approximate._rough_mean", lambda *arguments: mean)
     D, exact = sm.approximate_pairwise(networks, metric, memory_limit="1MB"), sm.pairwise(networks, metric)
     assert (D.values >= exact.values - 1e-7).all()
     assert_allclose(D.values[0], exact.values[0], atol=1e-7)

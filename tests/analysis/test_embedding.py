@@ -6,8 +6,8 @@ import pytest
 from scipy.spatial.distance import cdist, pdist, squareform
 
 import shapemetrics as sm
-from shapemetrics.analysis.scaling import METHODS
-from shapemetrics.analysis.stress import Stress, log_ratio_loss, raw_loss, relative_loss
+from shapemetrics.analysis.embedding.scaling import METHODS
+from shapemetrics.analysis.embedding.stress import Stress, log_ratio_loss, raw_loss, relative_loss
 
 U = np.array([1, -1, 0])
 EUCLIDEAN = sm.Procrustes(ground="euclidean")

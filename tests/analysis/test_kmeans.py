@@ -10,8 +10,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import shapemetrics as sm
+from shapemetrics.analysis.clustering.kmeans import Lloyd
 from shapemetrics.analysis.geometry.quotient import Quotient
-from shapemetrics.analysis.kmeans import Lloyd
 from tests.analysis.geometry.spaces import distances_to, draw, every_space, labelled, rotated
 
 PLANTED = [0, 1, 0, 2, 2, 1, 0, 1, 2]

@@ -10,8 +10,8 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import shapemetrics as sm
-from shapemetrics.analysis import ridge
 from shapemetrics.analysis.matrix import as_distances
+from shapemetrics.analysis.prediction import ridge
 
 POINTS = np.random.default_rng(0).normal(size=(60, 3))
 M = squareform(pdist(POINTS))

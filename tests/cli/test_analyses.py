@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import shapemetrics as sm
-from shapemetrics.cli.metadata_flags import labels_where
+from shapemetrics.cli.flags.metadata import labels_where
 
 LABELS = [f"mouse{k // 3}/day{k % 3}" for k in range(12)]
 TABLE = pd.DataFrame(

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import shapemetrics as sm
-from shapemetrics.cli import results, running_flags
-from shapemetrics.cli.metric_flags import MetricFlags
+from shapemetrics.cli import results
+from shapemetrics.cli.flags import running
+from shapemetrics.cli.flags.metric import MetricFlags
 from shapemetrics.engine import plan
 from shapemetrics.engine.checkpoint import Checkpoint
-from shapemetrics.metrics.named import NAMED
+from shapemetrics.metrics.registry import METRIC_CLASSES
 from tests.samples import related
 
 NETWORKS = dict(zip(["=1+1", "layer2", "layer10"], related([4, 5, 3], 40), strict=True))
@@ -63,7 +64,7 @@ def test_flags_build_the_metric(compare, flags, metric):
 
 
 def test_every_option_of_every_metric_has_a_flag():
-    options = {field.name for metric in NAMED.values() for field in dataclasses.fields(metric)}
+    options = {field.name for metric in METRIC_CLASSES.values() for field in dataclasses.fields(metric)}
     assert options - {"random_state"} == set(vars(MetricFlags())) - {"metric"}
 
 
@@ -100,7 +101,7 @@ def test_a_long_run_resumes_without_being_asked(compare, tmp_path, monkeypatch):
         add(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(running_flags, "_LONG_RUN", 0)
+    monkeypatch.setattr(running, "_LONG_RUN", 0)
     monkeypatch.setattr(plan, "_LARGEST_BLOCK", 1)
     with monkeypatch.context() as patch:
         patch.setattr(Checkpoint, "add", stopping)

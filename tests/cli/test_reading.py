@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shapemetrics.cli.reading import ReadOptions
+from shapemetrics.cli.flags.reading import ReadOptions
 from shapemetrics.sources.read import read
 
 

@@ -6,8 +6,8 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from shapemetrics import InputError, ShapeWarning
+from shapemetrics.core.matching import read_pair
 from shapemetrics.core.representation import represent
-from shapemetrics.core.survey import read_pair
 
 # Exact in every floating type.
 X = np.array([[1, 0, 2], [0, 3, 0], [4, 0, 0.5], [0, 0, 6]])

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from shapemetrics.core import lapack
-from shapemetrics.core.batched import triangular_products
-from shapemetrics.core.linalg import is_triangular, narrow_factor
-from shapemetrics.core.nuclear import nuclear_norms
-from shapemetrics.core.roots import sum_of_roots
+from shapemetrics.numerics import lapack
+from shapemetrics.numerics.linalg import is_triangular, narrow_factor
+from shapemetrics.numerics.nuclear import nuclear_norms, sum_of_roots
+from shapemetrics.numerics.products import triangular_products
 from tests.samples import rotation
 
 rng = np.random.default_rng

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from shapemetrics import InputError, Moments, Trials
-from shapemetrics.core.survey import read_pair
+from shapemetrics.core.matching import read_pair
 
 X = np.random.default_rng(0).normal(size=(6, 2))
 

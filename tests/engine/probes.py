@@ -4,7 +4,7 @@ import threading
 
 import shapemetrics as sm
 from shapemetrics.core.metric import Metric
-from shapemetrics.metrics.in_sample import ShapeComparer
+from shapemetrics.metrics.methods.in_sample import ShapeComparer
 
 
 class Counting(Metric):

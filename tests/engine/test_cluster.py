@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import shapemetrics as sm
-from shapemetrics.engine import cluster as executor
-from shapemetrics.engine.table import Table
+from shapemetrics.engine.executors import dask as executor
+from shapemetrics.engine.partial import PartialMatrix
 from tests.metrics.catalogue import METRICS, inputs
 from tests.samples import related
 
@@ -79,7 +79,7 @@ def test_the_command_line_takes_an_address(client, cli, tmp_path):
 def test_a_killed_worker_costs_only_its_tiles(client, tmp_path, monkeypatch):
     networks = saved(tmp_path, related([4] * 45))
     expected = sm.pairwise(networks)
-    victim, store, stored = next(iter(client.run(os.getpid).values())), Table.set, []
+    victim, store, stored = next(iter(client.run(os.getpid).values())), PartialMatrix.set, []
 
     def killing(table, rows, columns, values):
         stored.append(len(rows))
@@ -87,7 +87,7 @@ def test_a_killed_worker_costs_only_its_tiles(client, tmp_path, monkeypatch):
             os.kill(victim, signal.SIGKILL)
         store(table, rows, columns, values)
 
-    monkeypatch.setattr(Table, "set", killing)
+    monkeypatch.setattr(PartialMatrix, "set", killing)
     np.testing.assert_allclose(sm.pairwise(networks, client=client), expected, atol=1e-12)
     assert sum(stored) == 45 * 44 // 2
     assert victim not in client.run(os.getpid).values()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import shapemetrics as sm
-from shapemetrics.core.nuclear import nuclear_norms
+from shapemetrics.numerics.nuclear import nuclear_norms
 from tests.metrics.catalogue import METRICS, inputs
 from tests.samples import A, B, related, rotation
 

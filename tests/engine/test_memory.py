@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import shapemetrics as sm
-from shapemetrics.core import memory
 from shapemetrics.core.comparer import Cost
-from shapemetrics.engine.plan import Appetite, make_plan
+from shapemetrics.engine.plan import TileLimits, make_plan
+from shapemetrics.support import memory
 from tests.engine.probes import Counting
 from tests.metrics.catalogue import inputs
 from tests.samples import related
@@ -72,7 +72,7 @@ def test_a_disk_too_small_to_spill_to_is_refused(monkeypatch):
 @pytest.mark.parametrize("sides", [[np.arange(50)], [np.arange(13), np.arange(13, 50)]], ids=["pairwise", "cross"])
 def test_a_plan_covers_every_pair_once(budget, sides):
     costs = [Cost(size, 2 * size, 100, 3e8) for size in np.random.default_rng(0).integers(500, 3000, 50).tolist()]
-    plan = make_plan(costs, sides, memory=budget, reserved=0, threads=2, appetite=Appetite())
+    plan = make_plan(costs, sides, memory=budget, reserved=0, threads=2, limits=TileLimits())
     counts = np.zeros((50, 50), dtype=int)
     for left, right in plan.tiles():
         counts[np.ix_(plan.blocks[left], plan.blocks[right])] += 1

@@ -10,8 +10,8 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import shapemetrics as sm
-from shapemetrics.core.batched import cross_products
-from shapemetrics.engine import progress
+from shapemetrics.numerics.products import cross_products
+from shapemetrics.support import progress
 from tests import literal
 from tests.engine.probes import Counting
 from tests.samples import A, B, related

@@ -12,7 +12,7 @@ import pytest
 
 import shapemetrics as sm
 from shapemetrics.core.distances import distinct_pairs
-from shapemetrics.metrics.named import NAMED
+from shapemetrics.metrics.registry import METRIC_CLASSES
 from shapemetrics.report.page import write
 from shapemetrics.report.page.counts import count_effect
 from shapemetrics.report.page.data import pack
@@ -159,7 +159,7 @@ def test_group_means_leave_out_missing_values():
 
 
 def test_every_named_metric_is_described_and_every_citation_is_listed():
-    assert {metric.__name__ for metric in NAMED.values()} <= set(DESCRIPTIONS)
+    assert {metric.__name__ for metric in METRIC_CLASSES.values()} <= set(DESCRIPTIONS)
     assert set(re.findall(r"\(([^()]* \d{4})\)", " ".join(DESCRIPTIONS.values()))) <= set(REFERENCES)
 
 

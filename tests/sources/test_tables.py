@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from shapemetrics import InputError, ShapeWarning
-from shapemetrics.core.survey import survey
+from shapemetrics.core.matching import matched_items
 from shapemetrics.sources.read import read
 from tests.sources.helpers import read_all, read_one
 
@@ -148,7 +148,7 @@ def test_labels_match_rows_across_files(frame, X):
     frame.to_csv("a.csv")
     frame[::-1].to_excel("b.xlsx")
     frame.sample(frac=1, random_state=0).T.to_csv("c.tsv", sep="\t")
-    for item in survey({**read(["a.csv", "b.xlsx"]), **read("c.tsv", transpose=True)}):
+    for item in matched_items({**read(["a.csv", "b.xlsx"]), **read("c.tsv", transpose=True)}):
         assert_array_equal(item.read().values, X)
 
 
@@ -157,9 +157,9 @@ def test_counted_rows_match_by_position_unless_another_file_reorders_them(frame,
     pd.DataFrame(X, range(1, 9)).to_csv("r.csv")
     pd.DataFrame(X)[::-1].to_csv("reversed.csv")
     frame.to_csv("named.csv")
-    items = survey(read(["pandas.csv", "r.csv"])) + survey(read(["pandas.csv", "reversed.csv"]))
+    items = matched_items(read(["pandas.csv", "r.csv"])) + matched_items(read(["pandas.csv", "reversed.csv"]))
     with pytest.warns(ShapeWarning, match="by position"):
-        items += survey(read(["pandas.csv", "named.csv"]))
+        items += matched_items(read(["pandas.csv", "named.csv"]))
     assert_array_equal([item.read().values for item in items], [X] * 6)
 
 

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.analysis.matrix import is_numbered
-from shapemetrics.core.convert import is_a, tensor_values
-from shapemetrics.core.distances import Distances, neuron_counts
-from shapemetrics.core.errors import InputError, listing
+from shapemetrics.core.convert import tensor_values
+from shapemetrics.core.distances import Distances, neuron_counts, provenance
 from shapemetrics.core.labels import label_text, per_label
-from shapemetrics.core.notes import note
-from shapemetrics.core.types import Array
+from shapemetrics.support.checks import is_a
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.notes import note
+from shapemetrics.support.types import Array
 
 # Names the number of neurons, unless the metadata has a column of that name.
 NEURONS = "neurons"
@@ -138,14 +139,14 @@ def _lists_columns(given: Any, distances: Distances) -> bool:
         return len(given) != len(distances) and all(
             _is_many(item) and (hasattr(item, "items") or len(item) == len(distances)) for item in whole
         )
-    known = {*(distances._metadata or ()), NEURONS}
+    known = {*(provenance(distances).metadata or ()), NEURONS}
     if len(given) != len(distances):
         return bool(known.intersection(given))
     return known.issuperset(given) and len(set(given)) == len(given)
 
 
 def _named(name: str, column: str, distances: Distances) -> list[Any]:
-    table = distances._metadata or {}
+    table = provenance(distances).metadata or {}
     if column in table:
         return table[column]
     if column == NEURONS:

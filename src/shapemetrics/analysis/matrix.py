@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.convert import is_a, to_numpy
-from shapemetrics.core.distances import Distances, Record
-from shapemetrics.core.errors import InputError, counted, listing
-from shapemetrics.core.files import is_path
+from shapemetrics.core.convert import to_numpy
+from shapemetrics.core.distances import Distances, Record, provenance
 from shapemetrics.core.labels import positions, unique_labels
-from shapemetrics.core.types import Array
+from shapemetrics.support.checks import is_a
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.files import is_path
+from shapemetrics.support.types import Array
 
 # Distances this small, relative to the largest, are rounding noise around 0.
 NEGLIGIBLE = 1e-7
@@ -21,7 +22,7 @@ def as_distances(data: Any) -> Distances:
     if hasattr(data, "coordinates"):
         raise InputError("These are coordinates, but this analysis takes distances. Pass the result of sm.pairwise.")
     distances, eps = _read(data)
-    if distances._columns is not None:
+    if provenance(distances).columns is not None:
         distances = _squared_up(distances, labelled=isinstance(data, Distances))
     if len(distances) < 2:
         raise InputError("There is only one network, but this analysis needs the distances among at least 2.")

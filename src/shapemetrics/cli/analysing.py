@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from shapemetrics.analysis.matrix import as_distances
-from shapemetrics.cli.metadata_flags import MetadataFlags
+from shapemetrics.cli.flags.metadata import MetadataFlags
 from shapemetrics.cli.results import check_folder
-from shapemetrics.core.distances import Distances
-from shapemetrics.core.errors import InputError, counted
-from shapemetrics.core.files import write_csv
+from shapemetrics.core.distances import Distances, provenance
 from shapemetrics.engine.load import load_distances
+from shapemetrics.support.errors import InputError, counted
+from shapemetrics.support.files import write_csv
 
 
 def open_result(path: Path, flags: MetadataFlags) -> Distances:
@@ -39,7 +39,7 @@ def destination(out: Path | None, name: str, result: Path, flags: MetadataFlags)
 def write_table(file: Path, frame: Any, distances: Distances) -> None:
     """Write a labelled result, followed by the columns of the metadata."""
     table = {"label": list(frame.index)} | {name: frame[name].tolist() for name in frame}
-    metadata = distances._metadata or {}
+    metadata = provenance(distances).metadata or {}
     for name, values in metadata.items():
         free = name
         while free in table or (free != name and free in metadata):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from shapemetrics.analysis import clustering
+from shapemetrics.analysis.clustering import hierarchical
 from shapemetrics.cli.analysing import destination, open_result, subject, write_table
-from shapemetrics.cli.metadata_flags import MetadataFlags
-from shapemetrics.core.errors import counted, listing
+from shapemetrics.cli.flags.metadata import MetadataFlags
+from shapemetrics.support.errors import counted, listing
 
 
 def cluster(
@@ -15,7 +15,7 @@ def cluster(
     /,
     *,
     n_clusters: int | None = None,
-    linkage: clustering.Linkage = "average",
+    linkage: hierarchical.Linkage = "average",
     out: Path | None = None,
     facts: MetadataFlags = MetadataFlags(),
 ) -> None:
@@ -34,7 +34,7 @@ def cluster(
     """
     result = open_result(distances, facts)
     file = destination(out, "clusters.csv", distances, facts)
-    found = clustering.cluster(result, n_clusters=n_clusters, linkage=linkage)
+    found = hierarchical.cluster(result, n_clusters=n_clusters, linkage=linkage)
     sizes = listing(np.bincount(found.assignments).tolist(), 12)
     chosen = ", chosen by silhouette" if n_clusters is None else ""
     print(f"{subject(result)}, in {counted(found.n_clusters, 'cluster')}{chosen}. Sizes: {sizes}.")

@@ -5,19 +5,19 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from shapemetrics.cli.metadata_flags import MetadataFlags
-from shapemetrics.cli.metric_flags import MetricFlags
-from shapemetrics.cli.reading import ReadOptions
+from shapemetrics.cli.flags.metadata import MetadataFlags
+from shapemetrics.cli.flags.metric import MetricFlags
+from shapemetrics.cli.flags.reading import ReadOptions
+from shapemetrics.cli.flags.running import RunningFlags
+from shapemetrics.cli.flags.uncertainty import UncertaintyFlags
 from shapemetrics.cli.results import check_folder, print_forecast, print_summary, write_results
-from shapemetrics.cli.running_flags import RunningFlags
-from shapemetrics.cli.uncertainty_flags import UncertaintyFlags
-from shapemetrics.core.checks import check_integer
 from shapemetrics.core.collection import Collection, entries
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.notes import collected
 from shapemetrics.engine.load import load_distances
-from shapemetrics.engine.problem import pose
+from shapemetrics.engine.problem import make_problem
 from shapemetrics.engine.reuse import with_earlier
+from shapemetrics.support.checks import check_integer
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import collected
 
 
 def compare(
@@ -59,7 +59,7 @@ def compare(
         else:
             layout = next((entry.layout for entry in entries(networks).values() if entry.layout), None)
             chosen = metric.build(random_state, layout)
-        problem, execution = with_earlier(pose(chosen, networks).noting(notes), execution, chosen)
+        problem, execution = with_earlier(make_problem(chosen, networks).noting(notes), execution, chosen)
         if running.dry_run:
             print_forecast(
                 uncertainty.forecast(problem, execution), len(networks), checkpoint=not running.no_checkpoint

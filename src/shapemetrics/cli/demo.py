@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from shapemetrics.cli.results import check_folder, print_summary, write_results
-from shapemetrics.core.checks import check_integer
 from shapemetrics.engine.pairwise import pairwise
 from shapemetrics.sources.digits import train_classifiers
+from shapemetrics.support.checks import check_integer
 
 _WIDTHS, _EPOCHS, _SEEDS = (16, 48, 128), (1, 5, 40), 4
 _LEARNING_RATE = 0.03

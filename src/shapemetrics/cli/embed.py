@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from shapemetrics.analysis import embedding
-from shapemetrics.analysis.scaling import Method
+from shapemetrics.analysis.embedding import embed as embedding
+from shapemetrics.analysis.embedding.scaling import Method
 from shapemetrics.cli.analysing import destination, open_result, subject, write_table
-from shapemetrics.cli.metadata_flags import MetadataFlags
-from shapemetrics.core.errors import counted
+from shapemetrics.cli.flags.metadata import MetadataFlags
+from shapemetrics.support.errors import counted
 
 
 def embed(

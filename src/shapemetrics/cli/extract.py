@@ -7,8 +7,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from shapemetrics.core.collection import entries
-from shapemetrics.core.errors import InputError, counted, import_extra
 from shapemetrics.sources.extract import extract as extract_layers
+from shapemetrics.support.errors import InputError, counted, import_extra
 
 
 def extract(

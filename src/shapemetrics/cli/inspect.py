@@ -3,14 +3,14 @@
 import math
 from itertools import groupby
 
-from shapemetrics.cli.reading import ReadOptions
-from shapemetrics.core.errors import InputError, counted, listing
-from shapemetrics.core.memory import format_size
-from shapemetrics.core.notes import warns_once
-from shapemetrics.core.survey import Item, list_items, match_rows
+from shapemetrics.cli.flags.reading import ReadOptions
+from shapemetrics.core.matching import Item, list_items, match_rows
 from shapemetrics.sources.found import Found
 from shapemetrics.sources.listing import collect, find_in
 from shapemetrics.sources.read import plan
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.memory import format_size
+from shapemetrics.support.notes import warns_once
 
 # Errors shown in full. With one wrong flag, every file has the same one.
 _SHOWN = 10

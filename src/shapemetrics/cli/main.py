@@ -8,9 +8,9 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.notes import ShapeWarning
-from shapemetrics.core.version import __version__
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import ShapeWarning
+from shapemetrics.support.version import __version__
 
 # Each is the function of that name in the module of that name. Its summary is here so that --help imports none.
 COMMANDS = {

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from shapemetrics.analysis import prediction
 from shapemetrics.analysis.covariates import NEURONS
-from shapemetrics.analysis.targets import Task
+from shapemetrics.analysis.prediction import predict as prediction
+from shapemetrics.analysis.prediction.targets import Task
 from shapemetrics.cli.analysing import destination, open_result, subject, write_table
-from shapemetrics.cli.metadata_flags import MetadataFlags
-from shapemetrics.core.distances import Distances, neuron_counts
-from shapemetrics.core.errors import InputError, listing
+from shapemetrics.cli.flags.metadata import MetadataFlags
+from shapemetrics.core.distances import Distances, neuron_counts, provenance
+from shapemetrics.support.errors import InputError, listing
 
 Columns = Annotated[list[str] | None, Parameter(consume_multiple=False)]
 
@@ -79,12 +79,12 @@ def predict(
 
 
 def _neurons_vary(result: Distances) -> bool:
-    counts = (result._metadata or {}).get(NEURONS, neuron_counts(result))
+    counts = (provenance(result).metadata or {}).get(NEURONS, neuron_counts(result))
     return counts is not None and None not in counts and len(set(counts)) > 1
 
 
 def _check_column(flag: str, name: str, result: Distances) -> None:
-    table = result._metadata or {}
+    table = provenance(result).metadata or {}
     if name in table:
         if blank := [label for label, value in zip(result.labels, table[name], strict=True) if value is None]:
             raise InputError(

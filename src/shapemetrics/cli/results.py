@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from shapemetrics.core.distances import Distances, distinct_pairs, neuron_counts
-from shapemetrics.core.errors import InputError, counted
-from shapemetrics.core.files import write_csv
-from shapemetrics.core.memory import format_size
-from shapemetrics.core.notes import captured
-from shapemetrics.core.types import Array
+from shapemetrics.core.distances import Distances, distinct_pairs, neuron_counts, provenance
 from shapemetrics.engine.forecast import Forecast
 from shapemetrics.engine.load import FILE_NAME
 from shapemetrics.report.page.write import write_report
 from shapemetrics.report.text import display_labels
+from shapemetrics.support.errors import InputError, counted
+from shapemetrics.support.files import write_csv
+from shapemetrics.support.memory import format_size
+from shapemetrics.support.notes import captured
+from shapemetrics.support.types import Array
 
 _KINDS = {
     "distance": "distance",
@@ -69,7 +69,7 @@ def _write_report(result: Distances, path: Path) -> bool:
 
 def print_summary(result: Distances, written: list[Path]) -> None:
     values, labels, details = distinct_pairs(result), display_labels(result.labels, 50), result.details
-    neurons, stimuli = neuron_counts(result), (result._rows[0].shape or (0,))[0]
+    neurons, stimuli = neuron_counts(result), (provenance(result).rows[0].shape or (0,))[0]
     assert neurons is not None
     widths = f"{neurons.min():,}" + f" to {neurons.max():,}" * int(neurons.max() > neurons.min())
     print(f"{counted(len(result), 'representation')}: {stimuli:,} stimuli, {widths} neurons")

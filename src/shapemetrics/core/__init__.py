@@ -1,1 +1,1 @@
-"""Types, input conversion, errors and batched linear algebra, shared by every other layer."""
+"""The nouns: collections, representations, trials, labels, results, and what a metric is."""

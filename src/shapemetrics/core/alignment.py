@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.notes import warns_once
+from shapemetrics.core.matching import read_pair
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.survey import read_pair
-from shapemetrics.core.types import Array
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import warns_once
+from shapemetrics.support.types import Array
 
 
 class Alignment(ABC):

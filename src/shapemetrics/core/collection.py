@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from shapemetrics.core.convert import is_a
-from shapemetrics.core.errors import InputError, counted, listing
-from shapemetrics.core.files import is_path
 from shapemetrics.core.labels import label_text, positions, unique_labels
-from shapemetrics.core.types import Shape
+from shapemetrics.support.checks import is_a
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.files import is_path
+from shapemetrics.support.types import Shape
 
 
 @dataclass(frozen=True)

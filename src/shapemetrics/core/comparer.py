@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.types import Array, Shape, Tensor
+from shapemetrics.support.types import Array, Shape, Tensor
 
 # One representation's named arrays and scalars.
 Prepared: TypeAlias = dict[str, Any]

@@ -6,26 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError, counted, listing
-from shapemetrics.core.files import is_path
 from shapemetrics.core.labels import label_text
-from shapemetrics.core.memory import require_memory
-from shapemetrics.core.notes import note
-from shapemetrics.core.types import Array, Shape
-
-EPS = float(np.finfo(np.float64).eps)
+from shapemetrics.numerics.linalg import EPS
+from shapemetrics.support.checks import is_a
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.files import is_path
+from shapemetrics.support.memory import require_memory
+from shapemetrics.support.notes import note
+from shapemetrics.support.types import Array, Shape
 
 # Sums of products of two such numbers neither overflow nor lose digits to underflow.
 _MAGNITUDES = (1e-100, 1e100)
 _ENDING = r"(s|es)?[_ ]?(ids?|index|idx|name)?"
 _STIMULUS = re.compile(rf"(stimulus|stimuli|stim|condition){_ENDING}", re.IGNORECASE)
 _NEURON = re.compile(rf"(neuron|neuroid|unit|cell|roi|voxel|channel|feature){_ENDING}", re.IGNORECASE)
-
-
-def is_a(data: object, module: str, *names: str) -> bool:
-    """`isinstance` for classes of a library that may not have been imported."""
-    library = sys.modules.get(module)
-    return any(isinstance(data, getattr(library, name, ())) for name in names)
 
 
 def row_labels(data: Any) -> tuple[str, ...] | None:

@@ -1,17 +1,19 @@
 """A labelled matrix of distances, with what is needed to trust and to extend it."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from shapemetrics.core.distance_file import write_distance_file
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.files import PathLike
 from shapemetrics.core.labels import positions
 from shapemetrics.core.metadata import Columns, metadata_columns
-from shapemetrics.core.types import Array, Shape
+from shapemetrics.core.spec import describe
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.files import PathLike, replacing
+from shapemetrics.support.types import Array, Shape
+from shapemetrics.support.version import __version__
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -163,7 +165,7 @@ class Distances:
 
 def distinct_pairs(distances: Distances) -> Array:
     """Each pair's value once, without the diagonal of a square result."""
-    if distances._columns is not None:
+    if provenance(distances).columns is not None:
         return distances.values.ravel()
     return distances.values[~np.tri(len(distances), dtype=bool)]
 
@@ -171,5 +173,47 @@ def distinct_pairs(distances: Distances) -> Array:
 def neuron_counts(distances: Distances) -> Array | None:
     """The number of neurons (for feature maps, channels) behind each row, where the shapes were recorded."""
     axis = getattr(distances.metric, "_neuron_axis", -1)
-    counts = [record.shape[axis] for record in distances._rows if record.shape]
+    counts = [record.shape[axis] for record in provenance(distances).rows if record.shape]
     return np.array(counts) if len(counts) == len(distances) else None
+
+
+FORMAT_VERSION = 1
+MATRICES = ("values", "low", "high")
+
+
+def write_distance_file(path: PathLike, fields: Mapping[str, Any]) -> None:
+    """Save the fields of a `Distances`."""
+    rows, columns = fields["_rows"], fields["_columns"]
+    header = {
+        "written_by": f"shapemetrics {__version__}",
+        "metric": describe(fields["metric"]),
+        "kind": fields["kind"],
+        "rows": [asdict(record) for record in rows],
+        "columns": None if columns is None else [asdict(record) for record in columns],
+        "warnings": fields["warnings"],
+        "details": fields["details"],
+        "metadata": fields["_metadata"],
+    }
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        np.savez(
+            file,
+            format_version=FORMAT_VERSION,
+            header=np.bytes_(json.dumps(header, default=lambda value: value.tolist()).encode()),
+            # For readers that have NumPy alone; the header's labels are the ones that are loaded.
+            labels=np.array([record.label for record in rows]),
+            **{name: fields[name] for name in MATRICES if fields[name] is not None},
+        )
+
+
+class Provenance(NamedTuple):
+    """What a result records of its representations."""
+
+    rows: tuple[Record, ...]
+    # None where the columns are the rows.
+    columns: tuple[Record, ...] | None
+    metadata: Columns | None
+
+
+def provenance(distances: Distances) -> Provenance:
+    """The package's one way to the fields of a result that users do not see."""
+    return Provenance(distances._rows, distances._columns, distances._metadata)  # noqa: SLF001

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError, counted, listing
+from shapemetrics.support.checks import is_missing
+from shapemetrics.support.errors import InputError, counted, listing
 
 
 def label_text(label: object) -> str:
@@ -44,14 +45,6 @@ def positions(wanted: Iterable[object], labels: Sequence[str]) -> list[int]:
     if missing:
         raise InputError(f"There is no {listing(missing)}. The labels are {listing(labels)}.")
     return [index[label] for label in chosen]
-
-
-def is_missing(value: Any) -> bool:
-    """Whether a value is None, NaN, NaT or pandas' NA."""
-    try:
-        return value is None or value is np.ma.masked or bool(value != value)
-    except TypeError:  # pandas' NA has no truth value
-        return True
 
 
 def per_label(name: str, values: Any, labels: Sequence[str]) -> list[Any]:

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shapemetrics.core.convert import is_a
-from shapemetrics.core.errors import InputError, listing
-from shapemetrics.core.labels import is_missing, label_text, unique_labels
+from shapemetrics.core.labels import label_text, unique_labels
+from shapemetrics.support.checks import is_a, is_missing
+from shapemetrics.support.errors import InputError, listing
 
 # Per column, one value for each label, with None where it is missing.
 Columns: TypeAlias = dict[str, list[bool | int | float | str | None]]

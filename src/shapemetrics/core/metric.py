@@ -10,13 +10,13 @@ import numpy as np
 
 from shapemetrics.core.alignment import Alignment
 from shapemetrics.core.comparer import Block, Comparer, Job, stack
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.notes import warns_once
+from shapemetrics.core.matching import Item, matched_items
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import Spec, UserCode
-from shapemetrics.core.survey import Item, survey
-from shapemetrics.core.threads import blas_threads, check_n_jobs, map_threads
-from shapemetrics.core.types import Shape
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import warns_once
+from shapemetrics.support.threads import blas_threads, check_n_jobs, map_threads
+from shapemetrics.support.types import Shape
 
 # Below this many entries, starting threads costs more than preparing on one.
 _WORTH_THREADS = 200_000
@@ -82,7 +82,7 @@ class Metric(Spec, ABC):
         return first.read(), second.read()
 
     def _survey(self, X: Any, Y: Any) -> list[Item]:
-        pair = survey({"X": X, "Y": Y})
+        pair = matched_items({"X": X, "Y": Y})
         self._check_shapes({item.label: item.shape for item in pair})
         return pair
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from shapemetrics.core.convert import EPS, check_finite, column_labels, row_labels, shape_of, to_numpy
-from shapemetrics.core.errors import InputError, listing
+from shapemetrics.core.convert import check_finite, column_labels, row_labels, shape_of, to_numpy
 from shapemetrics.core.trials import Moments, Trials
-from shapemetrics.core.types import Array, Shape
+from shapemetrics.numerics.linalg import EPS
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.types import Array, Shape
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn
 
-from shapemetrics.core.errors import InputError
+from shapemetrics.support.errors import InputError
 
 
 class Spec:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.checks import check_flag
-from shapemetrics.core.convert import check_finite, column_labels, is_a, row_labels, to_numpy
-from shapemetrics.core.errors import InputError, counted, listing
-from shapemetrics.core.labels import is_missing, label_text, natural_key, unique_labels
-from shapemetrics.core.types import Array, Shape
+from shapemetrics.core.convert import check_finite, column_labels, row_labels, to_numpy
+from shapemetrics.core.labels import label_text, natural_key, unique_labels
+from shapemetrics.support.checks import check_flag, is_a, is_missing
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.types import Array, Shape
 
 
 class Trials:

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from shapemetrics.core.errors import InputError, listing
-from shapemetrics.core.notes import Note
 from shapemetrics.core.spec import describe
-from shapemetrics.core.types import Array
 from shapemetrics.engine.execution import Execution
-from shapemetrics.engine.mismatch import metric_difference
 from shapemetrics.engine.problem import Problem
+from shapemetrics.engine.reuse import metric_difference
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.notes import Note
+from shapemetrics.support.types import Array
 
 FORMAT_VERSION = 1
 FILE_NAME = "checkpoint.sqlite"

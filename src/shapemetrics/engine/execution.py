@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from shapemetrics.core.checks import check_choice, check_flag
 from shapemetrics.core.distances import Distances
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.files import PathLike, is_path
-from shapemetrics.core.memory import available_memory, parse_size
-from shapemetrics.core.threads import check_n_jobs
+from shapemetrics.support.checks import check_choice, check_flag
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.files import PathLike, is_path
+from shapemetrics.support.memory import available_memory, parse_size
+from shapemetrics.support.threads import check_n_jobs
 
 Precision: TypeAlias = Literal["float64", "float32"]
 

@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from shapemetrics.core.checks import RandomState, check_integer, check_random_state
 from shapemetrics.core.distances import Distances
-from shapemetrics.core.errors import InputError, TooFewStimuliError, counted
-from shapemetrics.core.files import PathLike
-from shapemetrics.core.labels import is_missing, label_text, per_label
+from shapemetrics.core.labels import label_text, per_label
+from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric
-from shapemetrics.core.notes import collected, summarize
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import describe, has_user_code
-from shapemetrics.core.survey import Item
-from shapemetrics.core.types import Array
 from shapemetrics.engine.execution import Execution, Precision
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.engine.problem import Problem, pose
+from shapemetrics.engine.partial import PartialMatrix
+from shapemetrics.engine.problem import Problem, make_problem
 from shapemetrics.engine.reuse import check_reusable, take_over, with_earlier
 from shapemetrics.engine.run import solve
-from shapemetrics.engine.table import Table
+from shapemetrics.support.checks import RandomState, check_integer, check_random_state, is_missing
+from shapemetrics.support.errors import InputError, TooFewStimuliError, counted
+from shapemetrics.support.files import PathLike
+from shapemetrics.support.notes import collected, summarize
+from shapemetrics.support.types import Array
 
 
 def cross_validate(
@@ -77,7 +77,7 @@ def cross_validate(
         client=client,
         progress=progress,
     )
-    problem, execution = with_earlier(pose(metric, networks), execution, metric)
+    problem, execution = with_earlier(make_problem(metric, networks), execution, metric)
     return solve_folds(problem, execution, deal_stimuli(problem, folds, groups, random_state))
 
 
@@ -88,7 +88,7 @@ def solve_folds(problem: Problem, execution: Execution, fold_of: Array) -> Dista
     details = {"precision": execution.precision, "folds": folds, "split": split}
     with collected() as notes:
         hashes = problem.read_hashes(execution.n_jobs)
-        table = Table(problem)
+        table = PartialMatrix(problem)
         if isinstance(earlier := execution.reuse, Distances):
             check_reusable(earlier, problem.metric, "held-out", details)
             if has_user_code(describe(problem.metric)):

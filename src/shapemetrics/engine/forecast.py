@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shapemetrics.core.notes import captured
 from shapemetrics.engine.execution import Execution
+from shapemetrics.engine.executors.base import Executor, Tile
+from shapemetrics.engine.partial import PartialMatrix
 from shapemetrics.engine.plan import Plan
 from shapemetrics.engine.problem import Problem
 from shapemetrics.engine.run import Run
-from shapemetrics.engine.steps import Executor, Tile
-from shapemetrics.engine.table import Table
+from shapemetrics.support.notes import captured
 
 _SECONDS_OF_TILES = 1.5
 _BYTES_PER_CHECKPOINTED_PAIR = 20
@@ -39,7 +39,7 @@ def forecast(problem: Problem, execution: Execution) -> Forecast:
             run.recall()
             pairs = run.table.remaining()
         else:
-            pairs = Table(problem).remaining()
+            pairs = PartialMatrix(problem).remaining()
         chosen = np.unique(np.linspace(0, len(plan.blocks) - 1, 2 * plan.threads).round().astype(int))
         sample = replace(plan, blocks=[plan.blocks[k] for k in chosen], costs=[plan.costs[k] for k in chosen])
         start = time.perf_counter()

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-import shapemetrics.metrics.named  # noqa: F401 (saved metrics are rebuilt from the classes that are imported)
-from shapemetrics.core.checks import check_choice
-from shapemetrics.core.distance_file import FORMAT_VERSION, MATRICES
-from shapemetrics.core.distances import KINDS, Distances, Record
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.files import PathLike, is_path
+import shapemetrics.metrics.registry  # noqa: F401 (saved metrics are rebuilt from the classes that are imported)
+from shapemetrics.core.distances import FORMAT_VERSION, KINDS, MATRICES, Distances, Record
 from shapemetrics.core.spec import rebuild
+from shapemetrics.support.checks import check_choice
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.files import PathLike, is_path
 
 FILE_NAME = "distances.npz"
 

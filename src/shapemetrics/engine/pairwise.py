@@ -3,14 +3,14 @@
 from typing import Any
 
 from shapemetrics.core.distances import Distances
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.files import PathLike
 from shapemetrics.core.metric import Metric
 from shapemetrics.engine.execution import Execution, Precision
-from shapemetrics.engine.problem import pose
+from shapemetrics.engine.problem import make_problem
 from shapemetrics.engine.reuse import with_earlier
 from shapemetrics.engine.run import solve
 from shapemetrics.metrics.procrustes import Procrustes
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.files import PathLike
 
 DEFAULT_METRIC = Procrustes()
 
@@ -80,7 +80,7 @@ def pairwise(
         client=client,
         progress=progress,
     )
-    return solve(*with_earlier(pose(metric, networks, test=test), execution, metric))
+    return solve(*with_earlier(make_problem(metric, networks, test=test), execution, metric))
 
 
 def cross(
@@ -136,5 +136,5 @@ def cross(
     if test is not None and not (isinstance(test, tuple) and len(test) == 2 and all(side is not None for side in test)):
         raise InputError("For cross, test must be a tuple of two collections: (test queries, test references).")
     held_out = test or (None, None)
-    problem = pose(metric, queries, references=references, test=held_out[0], test_references=held_out[1])
+    problem = make_problem(metric, queries, references=references, test=held_out[0], test_references=held_out[1])
     return solve(*with_earlier(problem, execution, metric))

@@ -8,9 +8,9 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from shapemetrics.core.comparer import Cost
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.memory import format_size
-from shapemetrics.core.types import Array
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.memory import format_size
+from shapemetrics.support.types import Array
 
 # A block is padded to its largest member, so its members must be of about one size.
 _MOST_PADDING = 1.3
@@ -20,7 +20,7 @@ _LARGEST_BLOCK = 256
 
 
 @dataclass(frozen=True)
-class Appetite:
+class TileLimits:
     """The tiles that suit an executor. The defaults suit a CPU thread: a tile takes about a tenth of a second."""
 
     operations: float = 4e9
@@ -67,11 +67,11 @@ class Plan:
 
 
 def make_plan(
-    costs: Sequence[Cost], sides: Sequence[Array], *, memory: int, reserved: int, threads: int, appetite: Appetite
+    costs: Sequence[Cost], sides: Sequence[Array], *, memory: int, reserved: int, threads: int, limits: TileLimits
 ) -> Plan:
     """Plan the items of one side (all pairs) or two (rows and columns), within `memory`, less `reserved`."""
     worst = Cost(*map(max, zip(*(astuple(cost) for cost in set(costs)), strict=True)))
-    least, budget = _working(worst, 1, appetite), memory - reserved
+    least, budget = _working(worst, 1, limits), memory - reserved
     if budget < least:
         raise InputError(
             f"This run needs at least {format_size((least + reserved) * 1.01)} of memory ({format_size(least)} for one "
@@ -82,39 +82,39 @@ def make_plan(
     blocks: list[Array] = []
     ranges = []
     for side in sides:
-        sizes = {cost: _block_size(cost, len(side), appetite, budget // (2 * threads)) for cost in set(costs)}
+        sizes = {cost: _block_size(cost, len(side), limits, budget // (2 * threads)) for cost in set(costs)}
         gathered = _gather(side, costs, sizes)
         ranges.append(range(len(blocks), len(blocks) + len(gathered)))
         blocks += gathered
     largest = [costs[block[-1]] for block in blocks]
-    working = threads * max(_working(cost, len(block), appetite) for cost, block in zip(largest, blocks, strict=True))
+    working = threads * max(_working(cost, len(block), limits) for cost, block in zip(largest, blocks, strict=True))
     return Plan(blocks, largest, ranges[0], ranges[-1], threads, working, max(budget - working, 0))
 
 
 def thread_block_size(cost: Cost) -> int:
     """The side of the tiles that suit one CPU thread, where neither memory nor the collection's size binds."""
-    return _block_size(cost, sys.maxsize, Appetite(), sys.maxsize)
+    return _block_size(cost, sys.maxsize, TileLimits(), sys.maxsize)
 
 
-def _working(cost: Cost, size: int, appetite: Appetite) -> int:
+def _working(cost: Cost, size: int, limits: TileLimits) -> int:
     """The bytes that one thread needs for blocks of this size: two of them, and either step's scratch."""
-    comparing = size**2 * cost.pair * appetite.pairs_on_host + cost.tile
+    comparing = size**2 * cost.pair * limits.pairs_on_host + cost.tile
     return 2 * size * cost.prepared + max(cost.preparing, comparing)
 
 
-def _block_size(cost: Cost, count: int, appetite: Appetite, memory: int) -> int:
+def _block_size(cost: Cost, count: int, limits: TileLimits, memory: int) -> int:
     operations = max(cost.operations, 1)
-    by_time = math.sqrt(appetite.operations / operations)
-    limits = (
+    by_time = math.sqrt(limits.operations / operations)
+    ceilings = (
         # NumPy keeps the GIL while it decomposes a single small matrix, so prefer tiles of several pairs.
         max(by_time, 2) if by_time > 0.5 else 1,
-        max(math.ceil(count / appetite.blocks), math.sqrt(_SMALLEST_TILE / operations)),
-        appetite.block_bytes / max(cost.prepared, 1),
-        math.sqrt(appetite.pair_bytes / max(cost.pair, 1)),
+        max(math.ceil(count / limits.blocks), math.sqrt(_SMALLEST_TILE / operations)),
+        limits.block_bytes / max(cost.prepared, 1),
+        math.sqrt(limits.pair_bytes / max(cost.pair, 1)),
         _LARGEST_BLOCK,
     )
-    size = max(int(min(limits)), 1)
-    while size > 1 and _working(cost, size, appetite) > memory:
+    size = max(int(min(ceilings)), 1)
+    while size > 1 and _working(cost, size, limits) > memory:
         size -= 1
     return size
 

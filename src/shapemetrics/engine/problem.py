@@ -8,12 +8,12 @@ import numpy as np
 
 from shapemetrics.core.comparer import Comparer, Job
 from shapemetrics.core.distances import Record
-from shapemetrics.core.errors import InputError, listing
+from shapemetrics.core.matching import Item, list_items, match_rows
 from shapemetrics.core.metric import Metric, check_is_metric
-from shapemetrics.core.notes import Note, captured
-from shapemetrics.core.survey import Item, list_items, match_rows
-from shapemetrics.core.threads import map_threads
-from shapemetrics.core.types import Array
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.notes import Note, captured
+from shapemetrics.support.threads import map_threads
+from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class Problem:
         return records[: len(self.rows)], records[len(self.rows) :] or None
 
 
-def pose(
+def make_problem(
     metric: Any, networks: Any, *, references: Any = None, test: Any = None, test_references: Any = None
 ) -> Problem:
     """Check the input, match its rows, and settle the options that the metric leaves to the collection."""

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.distances import Distances, Record
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.notes import is_about_labels, note
-from shapemetrics.core.spec import describe
+from shapemetrics.core.distances import Distances, Record, provenance
+from shapemetrics.core.spec import describe, rebuild
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.load import load_distances
-from shapemetrics.engine.mismatch import metric_difference
+from shapemetrics.engine.partial import PartialMatrix
 from shapemetrics.engine.problem import Problem
-from shapemetrics.engine.table import Table
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import is_about_labels, note
 
 # The details that say how a result was reached, or that describe its intervals, as opposed to what its values mean.
 _INCIDENTAL = ("precision", "reused", "confidence", "resampling", "noise_floor")
@@ -25,7 +24,7 @@ def with_earlier(problem: Problem, execution: Execution, requested: Any) -> tupl
     if execution.reuse is None:
         return problem, execution
     earlier = execution.reuse if isinstance(execution.reuse, Distances) else load_distances(execution.reuse)
-    records = (*earlier._rows, *(earlier._columns or ()))
+    records = (*provenance(earlier).rows, *(provenance(earlier).columns or ()))
     if requested != problem.metric and all(record.shape for record in records):
         settled = requested._bind({str(k): record.shape for k, record in enumerate(records)})
         if describe(settled) == describe(earlier.metric):
@@ -48,16 +47,16 @@ def check_reusable(earlier: Distances, metric: Any, kind: str, details: Mapping[
         raise InputError(f"The earlier result cannot be reused: {difference}. Use its settings, or drop reuse.")
 
 
-def take_over(earlier: Distances, table: Table, hashes: Sequence[str], offset: int) -> None:
+def take_over(earlier: Distances, table: PartialMatrix, hashes: Sequence[str], offset: int) -> None:
     """Fill in every pair whose two sides the earlier result holds, under whatever labels."""
-    rows, columns = earlier._rows, earlier._columns or earlier._rows
+    rows, columns = provenance(earlier).rows, provenance(earlier).columns or provenance(earlier).rows
     if {record.hash for record in (*rows, *columns)}.isdisjoint(hashes):
         note(
             "Nothing was reused: the earlier result holds none of these data. Labelled stimuli take the order of the "
             "first network, so if a new one lists them in another order, put it last."
         )
     arrangements = [(earlier.values, rows, columns)]
-    if earlier._columns is not None:
+    if provenance(earlier).columns is not None:
         arrangements.append((earlier.values.T, columns, rows))
     for values, first, second in arrangements:
         new_columns, old_columns = _common(hashes[offset:], second)
@@ -78,3 +77,17 @@ def _common(hashes: Sequence[str], records: Sequence[Record]) -> np.ndarray[Any,
     index = {record.hash: place for place, record in enumerate(records)}
     found = [(place, index[digest]) for place, digest in enumerate(hashes) if digest in index]
     return np.array(found, dtype=np.intp).reshape(-1, 2).T
+
+
+def metric_difference(earlier: Any, current: Any) -> str | None:
+    """What differs between two metrics' descriptions, if anything."""
+    if earlier == current:
+        return None
+    text = f"its metric is {rebuild(earlier)!r}, not {rebuild(current)!r}"
+    if earlier and "name" in earlier and earlier["name"] == current.get("name"):
+        before, now = earlier["options"], current["options"]
+        # An option that an earlier version lacked had its default, which `rebuild` fills in.
+        if rebuild(earlier) == rebuild(current):
+            return None
+        text += f" (they differ in {', '.join(name for name in now if before.get(name) != now[name])})"
+    return text

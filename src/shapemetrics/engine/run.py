@@ -8,21 +8,21 @@ import numpy as np
 
 from shapemetrics.core.comparer import Comparer
 from shapemetrics.core.distances import Distances
-from shapemetrics.core.errors import InputError, listing
-from shapemetrics.core.notes import collected, note_all, summarize
 from shapemetrics.core.spec import describe, has_user_code
-from shapemetrics.core.types import Array
 from shapemetrics.engine.checkpoint import Checkpoint
-from shapemetrics.engine.cluster import DaskExecutor
-from shapemetrics.engine.device import DeviceExecutor
 from shapemetrics.engine.execution import Execution
-from shapemetrics.engine.local import ThreadExecutor
+from shapemetrics.engine.executors.base import Executor
+from shapemetrics.engine.executors.dask import DaskExecutor
+from shapemetrics.engine.executors.threads import ThreadExecutor
+from shapemetrics.engine.executors.torch import DeviceExecutor
+from shapemetrics.engine.partial import PartialMatrix
 from shapemetrics.engine.plan import Plan, make_plan
 from shapemetrics.engine.problem import Problem
-from shapemetrics.engine.progress import progress_bar
 from shapemetrics.engine.reuse import check_reusable, take_over
-from shapemetrics.engine.steps import Executor
-from shapemetrics.engine.table import Table
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.notes import collected, note_all, summarize
+from shapemetrics.support.progress import progress_bar
+from shapemetrics.support.types import Array
 
 
 def solve(problem: Problem, execution: Execution, wanted: Array | None = None) -> Distances:
@@ -73,11 +73,11 @@ class Run(ExitStack):
         costs = [by_shape[item.shape] for item in self.items]
         with closing(self._executor(comparer)) as executor:
             budget = {"memory": self.memory, "reserved": self.reserved, "threads": self.execution.threads}
-            yield executor, make_plan(costs, sides, **budget, appetite=executor.appetite)
+            yield executor, make_plan(costs, sides, **budget, limits=executor.limits)
 
     def recall(self) -> None:
         """Start the table, with the pairs that need no work. The hashes must be known."""
-        self.table = Table(self.problem, self._wanted)
+        self.table = PartialMatrix(self.problem, self._wanted)
         if not self.problem.keep_unmatched:
             self.table.zero_duplicates(self.hashes)
         earlier = self.execution.reuse
@@ -107,13 +107,13 @@ class Run(ExitStack):
             self._bar(sum(map(len, plan.blocks)), "Preparing", "networks") as advance,
             closing(executor.prepare(plan, self.items)) as finished,
         ):
-            for number, receipt in finished:
-                for item, digest in zip(plan.blocks[number], receipt.hashes, strict=True):
+            for number, summary in finished:
+                for item, digest in zip(plan.blocks[number], summary.hashes, strict=True):
                     if self.hashes[item] not in ("", digest):
                         raise InputError(f"{self.items[item].label!r} changed during the run. Run again.")
                     self.hashes[item] = digest
-                note_all(receipt.notes)
-                advance(len(receipt.hashes))
+                note_all(summary.notes)
+                advance(len(summary.hashes))
 
     def _compare(self, executor: Executor, plan: Plan) -> None:
         with (
@@ -134,7 +134,7 @@ class Run(ExitStack):
         wanted[np.arange(known.shape[0]), known.argmax(axis=1)] = True
         wanted[known.argmax(axis=0), np.arange(known.shape[1])] = True
         wanted &= known
-        sample = Table(self.problem, wanted)
+        sample = PartialMatrix(self.problem, wanted)
         with closing(executor.compare(plan, sample.tiles(plan, executor.order(plan)))) as finished:
             for tile, (values, _) in finished:
                 earlier = self.table.values[sample.cells(plan, tile)]

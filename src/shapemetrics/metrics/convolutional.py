@@ -6,17 +6,17 @@ from math import prod
 from typing import Literal
 
 from shapemetrics.core.alignment import Alignment
-from shapemetrics.core.checks import check_choice
 from shapemetrics.core.comparer import Comparer, Job
-from shapemetrics.core.errors import InputError
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.types import Array, Shape
 from shapemetrics.metrics.groups.base import Group
 from shapemetrics.metrics.groups.orthogonal import Orthogonal
 from shapemetrics.metrics.groups.shifts import Grid, Shifts
 from shapemetrics.metrics.linear import Whitened
-from shapemetrics.metrics.shifted import HeldOutShiftComparer, ShiftAlignment, ShiftComparer
-from shapemetrics.metrics.space import ShapeSpace
+from shapemetrics.metrics.methods.shifted import HeldOutShiftComparer, ShiftAlignment, ShiftComparer
+from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.support.checks import check_choice
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array, Shape
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

@@ -4,9 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 
 from shapemetrics.core.comparer import Comparer, Job
 from shapemetrics.metrics.features.base import Step
-from shapemetrics.metrics.features.kernel import KernelPCA
+from shapemetrics.metrics.features.kernel import DEFAULT_DEGREE, KernelChoice, KernelPCA, check_kernel, require_square
 from shapemetrics.metrics.features.linear import PCA
-from shapemetrics.metrics.kernels import DEFAULT_DEGREE, KernelChoice, check_kernel, require_square
 from shapemetrics.metrics.linear import Whitened
 
 

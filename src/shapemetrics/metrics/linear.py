@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from shapemetrics.core.types import Shape
 from shapemetrics.metrics.features.base import Step
 from shapemetrics.metrics.features.linear import Whiten, Whitening, first_steps
 from shapemetrics.metrics.groups.base import Group
 from shapemetrics.metrics.groups.orthogonal import Orthogonal
-from shapemetrics.metrics.options import CommonOptions
+from shapemetrics.metrics.methods.options import CommonOptions
+from shapemetrics.metrics.methods.space import ShapeSpace
 from shapemetrics.metrics.procrustes import Procrustes
 from shapemetrics.metrics.recipe import Recipe
-from shapemetrics.metrics.space import ShapeSpace
+from shapemetrics.support.types import Shape
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

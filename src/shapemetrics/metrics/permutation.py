@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 
-from shapemetrics.core.checks import check_flag
-from shapemetrics.core.types import Shape
 from shapemetrics.metrics.features.base import Step
 from shapemetrics.metrics.features.linear import first_steps
 from shapemetrics.metrics.groups.base import Group
 from shapemetrics.metrics.groups.permutations import Permutations
 from shapemetrics.metrics.groups.transport import Transport
-from shapemetrics.metrics.options import CommonOptions, check_optional_count
+from shapemetrics.metrics.methods.options import CommonOptions, check_optional_count
 from shapemetrics.metrics.recipe import Recipe
+from shapemetrics.support.checks import check_flag
+from shapemetrics.support.types import Shape
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

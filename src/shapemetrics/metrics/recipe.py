@@ -7,23 +7,23 @@ from typing import Self
 
 from shapemetrics.core.alignment import Alignment
 from shapemetrics.core.comparer import Comparer, Job
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.linalg import norm, pad_columns
-from shapemetrics.core.memory import require_memory
-from shapemetrics.core.notes import note
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import UserCode
-from shapemetrics.core.types import Array, Shape
 from shapemetrics.metrics.features.base import FeatureMap, Fit, Step, check_steps, fit_steps
 from shapemetrics.metrics.features.linear import Center, Identity
-from shapemetrics.metrics.fitted import ShapeAlignment
-from shapemetrics.metrics.ground import Ground, check_ground, require_variance
 from shapemetrics.metrics.groups.base import Group
 from shapemetrics.metrics.groups.orthogonal import Orthogonal
-from shapemetrics.metrics.held_out import HeldOutComparer
-from shapemetrics.metrics.in_sample import ShapeComparer
-from shapemetrics.metrics.options import check_optional_count
-from shapemetrics.metrics.space import ShapeSpace
+from shapemetrics.metrics.methods.fitted import ShapeAlignment
+from shapemetrics.metrics.methods.ground import Ground, check_ground, require_variance
+from shapemetrics.metrics.methods.held_out import HeldOutComparer
+from shapemetrics.metrics.methods.in_sample import ShapeComparer
+from shapemetrics.metrics.methods.options import check_optional_count
+from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.numerics.linalg import norm, pad_columns
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.memory import require_memory
+from shapemetrics.support.notes import note
+from shapemetrics.support.types import Array, Shape
 
 
 class Recipe(ShapeSpace):

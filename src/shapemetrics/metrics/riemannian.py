@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.core.batched import cross_products
-from shapemetrics.core.checks import check_flag, check_number
 from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.linalg import narrow_factor, norm, qr_factor
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.types import Array, Shape
 from shapemetrics.metrics.features.base import Fit, fit_steps
+from shapemetrics.metrics.features.kernel import require_square
 from shapemetrics.metrics.features.linear import first_steps
-from shapemetrics.metrics.kernels import require_square
-from shapemetrics.metrics.options import check_optional_count
-from shapemetrics.metrics.unaligned import Unaligned
+from shapemetrics.metrics.methods.options import check_optional_count
+from shapemetrics.metrics.methods.unaligned import Unaligned
+from shapemetrics.numerics.linalg import narrow_factor, norm, qr_factor
+from shapemetrics.numerics.products import cross_products
+from shapemetrics.support.checks import check_flag, check_number
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array, Shape
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

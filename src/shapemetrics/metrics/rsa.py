@@ -5,19 +5,18 @@ from typing import Literal
 
 import numpy as np
 
-from shapemetrics.core.checks import check_choice
 from shapemetrics.core.comparer import Comparer, Job
-from shapemetrics.core.convert import EPS
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.linalg import norm
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.types import Array
 from shapemetrics.metrics.features.base import Fit, fit_steps
+from shapemetrics.metrics.features.kernel import require_square
 from shapemetrics.metrics.features.linear import first_steps
-from shapemetrics.metrics.ground import Ground, check_ground, require_variance
-from shapemetrics.metrics.kernels import require_square
-from shapemetrics.metrics.options import check_optional_count
-from shapemetrics.metrics.vectors import VectorComparer, VectorMetric
+from shapemetrics.metrics.methods.ground import Ground, check_ground, require_variance
+from shapemetrics.metrics.methods.options import check_optional_count
+from shapemetrics.metrics.methods.vectors import VectorComparer, VectorMetric
+from shapemetrics.numerics.linalg import EPS, norm
+from shapemetrics.support.checks import check_choice
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array
 
 # Dissimilarities this close, relative to their size, differ by our rounding alone.
 _TIED = 256 * EPS

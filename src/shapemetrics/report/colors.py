@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from shapemetrics.core.labels import is_missing, label_text, natural_key
+from shapemetrics.core.labels import label_text, natural_key
 from shapemetrics.report.text import display_labels, printable
+from shapemetrics.support.checks import is_missing
 
 # Okabe and Ito's palette, then Paul Tol's 'muted': both were designed for the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")

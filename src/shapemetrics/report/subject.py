@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.analysis.clustering import Clustering
+from shapemetrics.analysis.clustering.hierarchical import Clustering
 from shapemetrics.analysis.covariates import NEURONS
-from shapemetrics.analysis.embedding import Embedding
+from shapemetrics.analysis.embedding.embed import Embedding
 from shapemetrics.analysis.matrix import as_distances, as_rectangle
-from shapemetrics.core.distances import Distances, Record, distinct_pairs, neuron_counts
-from shapemetrics.core.errors import InputError
+from shapemetrics.core.distances import Distances, Record, distinct_pairs, neuron_counts, provenance
 from shapemetrics.core.metadata import Columns
+from shapemetrics.support.errors import InputError
 
 _ROUNDING = 1e-12
 
@@ -24,7 +24,11 @@ def square(D: Any) -> Distances:
             f"This takes distances, but was given a result of sm.{source}. Pass the distances that it came from, or "
             f"draw it with sm.plot.{figure}."
         )
-    if isinstance(D, Distances) and D._columns is not None and _identities(D._rows) != _identities(D._columns):
+    if (
+        isinstance(D, Distances)
+        and (columns := provenance(D).columns) is not None
+        and _identities(provenance(D).rows) != _identities(columns)
+    ):
         raise InputError(
             f"These are the {D.shape[0]:,} × {D.shape[1]:,} distances from one collection to another, as sm.cross "
             "gives, but a tree and a map need all pairs within one. Pass sm.pairwise of all the representations, "
@@ -46,7 +50,7 @@ def _identities(records: tuple[Record, ...]) -> set[tuple[str, str | None]]:
 
 def facts(distances: Distances) -> Columns:
     """The metadata, and the numbers of neurons where they differ."""
-    columns, counts = dict(distances._metadata or {}), neuron_counts(distances)
+    columns, counts = dict(provenance(distances).metadata or {}), neuron_counts(distances)
     if counts is not None and np.ptp(counts):
         columns.setdefault(NEURONS, counts.tolist())
     return columns

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shapemetrics.core.labels import short_labels
-from shapemetrics.core.types import Array
+from shapemetrics.support.types import Array
 
 # A hyphen parts two words, unless it is a minus sign.
 _SEPARATOR = re.compile(r"([_ ]|(?<=[^\W_])(?<!\de)-)")

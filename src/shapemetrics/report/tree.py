@@ -5,10 +5,10 @@ from typing import get_args
 
 import numpy as np
 
-from shapemetrics.analysis.clustering import Linkage
-from shapemetrics.core.checks import check_choice
+from shapemetrics.analysis.clustering.hierarchical import Linkage
 from shapemetrics.core.distances import Distances, distinct_pairs
-from shapemetrics.core.types import Array
+from shapemetrics.support.checks import check_choice
+from shapemetrics.support.types import Array
 
 # Turning the branches to put near leaves side by side takes time with the cube of their number, or worse.
 _MOST_TO_TURN = 300

@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from shapemetrics.core.checks import check_choice, check_number
-from shapemetrics.core.errors import InputError
+from shapemetrics.support.checks import check_choice, check_number
+from shapemetrics.support.errors import InputError
 
 ROLES = ("recording", "stimulus", "neuron", "value", "repeat", "time")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}

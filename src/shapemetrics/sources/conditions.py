@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from shapemetrics.core.errors import InputError, counted
-from shapemetrics.core.labels import is_missing, label_text
+from shapemetrics.core.labels import label_text
 from shapemetrics.core.trials import in_order, label_table
-from shapemetrics.core.types import Shape
+from shapemetrics.support.checks import is_missing
+from shapemetrics.support.errors import InputError, counted
+from shapemetrics.support.types import Shape
 
 Labels = tuple[str, ...]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.core.types import Array
+from shapemetrics.support.types import Array
 
 _TRAINING_IMAGES = 797
 _BATCH = 64

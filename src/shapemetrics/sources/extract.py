@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from shapemetrics.core.checks import check_flag, check_integer
 from shapemetrics.core.collection import Collection
-from shapemetrics.core.errors import InputError, import_extra
-from shapemetrics.core.files import PathLike
-from shapemetrics.core.notes import warns_once
 from shapemetrics.sources.arguments import texts
+from shapemetrics.support.checks import check_flag, check_integer
+from shapemetrics.support.errors import InputError, import_extra
+from shapemetrics.support.files import PathLike
+from shapemetrics.support.notes import warns_once
 
 
 @warns_once

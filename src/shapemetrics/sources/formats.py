@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from shapemetrics.core.errors import InputError
+from shapemetrics.support.errors import InputError
 
 _EXTENSIONS = {
     "npy": (".npy",),

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from shapemetrics.core.collection import Entry
-from shapemetrics.core.errors import InputError
+from shapemetrics.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shapemetrics.core.collection import Collection, Entry
-from shapemetrics.core.errors import InputError
 from shapemetrics.core.labels import unique_labels
-from shapemetrics.core.notes import note
 from shapemetrics.sources.arrays.reader import find_arrays, read_labels
 from shapemetrics.sources.conditions import Labels, labels_from
 from shapemetrics.sources.formats import FORMATS, TABLES, format_of
@@ -19,6 +17,8 @@ from shapemetrics.sources.options import Limits, Options
 from shapemetrics.sources.paths import find_files
 from shapemetrics.sources.tables.labels import read_label_column
 from shapemetrics.sources.tables.reader import find_tables
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import note
 
 _ARRAYS = ("npy", "npz", "matlab", "hdf5", "safetensors", "torch")
 _NWB_OPTIONS = ("trials_table", "event", "window", "bin_width", "by_area", "unit_filter", "trial_filter")

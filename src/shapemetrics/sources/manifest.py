@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from shapemetrics.core.files import replacing
 from shapemetrics.sources.cache import cached
 from shapemetrics.sources.found import reading
+from shapemetrics.support.files import replacing
 
 NAME = "extraction.json"
 _FORMAT = "shapemetrics extraction 1"

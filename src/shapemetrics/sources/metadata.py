@@ -7,15 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from shapemetrics.core.errors import InputError, listing
-from shapemetrics.core.files import PathLike
-from shapemetrics.core.notes import note
 from shapemetrics.sources.formats import FORMATS, TABLES, format_of
 from shapemetrics.sources.found import reading
 from shapemetrics.sources.options import Dialect, Limits
 from shapemetrics.sources.tables import cells
 from shapemetrics.sources.tables.frame import find_frame
 from shapemetrics.sources.tables.sheets import Row, Sheet, open_sheets
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.files import PathLike
+from shapemetrics.support.notes import note
 
 _NOT_A_QUANTITY = re.compile(r"[+-]?0\d+|\d{16,}|\d+e\d+|true|false|[+-]?inf", re.IGNORECASE)
 

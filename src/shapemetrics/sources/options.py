@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass, field
 
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.memory import format_size, require_memory
-from shapemetrics.core.types import Shape
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.memory import format_size, require_memory
+from shapemetrics.support.types import Shape
 
 MAX_SIZE = "16GB"
 MAX_DEPTH = 32

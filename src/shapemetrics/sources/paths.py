@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from shapemetrics.core.errors import InputError, listing
 from shapemetrics.core.labels import natural_key
-from shapemetrics.core.notes import note
 from shapemetrics.sources.formats import FORMATS, KNOWN
 from shapemetrics.sources.manifest import read_manifest
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.notes import note
 
 # Left by editors, spreadsheets and archivers.
 _LITTER = (".", "~$", "__MACOSX")

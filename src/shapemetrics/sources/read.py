@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from shapemetrics.core.checks import check_choice, check_flag, check_integer
 from shapemetrics.core.collection import Collection
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.files import PathLike
-from shapemetrics.core.memory import parse_size
-from shapemetrics.core.notes import warns_once
 from shapemetrics.sources import arguments
 from shapemetrics.sources.arrays.axes import parse_axes
 from shapemetrics.sources.cache import forget
 from shapemetrics.sources.listing import collect, files_to_read, find_in
 from shapemetrics.sources.options import MAX_ARRAYS, MAX_DEPTH, MAX_SIZE, Dialect, Limits, Options
+from shapemetrics.support.checks import check_choice, check_flag, check_integer
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.files import PathLike
+from shapemetrics.support.memory import parse_size
+from shapemetrics.support.notes import warns_once
 
 
 @warns_once

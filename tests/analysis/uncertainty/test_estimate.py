@@ -8,8 +8,8 @@ import pytest
 
 import shapemetrics as sm
 from benchmarks.coverage import Gaussians, Grouped, simulate
-from shapemetrics.analysis.uncertainty.gram import inner_products
-from shapemetrics.analysis.uncertainty.jackknife import standard_error
+from shapemetrics.analysis.intervals.gram import inner_products
+from shapemetrics.analysis.intervals.jackknife import standard_error
 from shapemetrics.engine.folds import deal
 
 wide_is_fine = pytest.mark.filterwarnings("ignore:.*too wide to say much")

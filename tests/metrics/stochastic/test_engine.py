@@ -9,7 +9,7 @@ import shapemetrics as sm
 from shapemetrics.core.comparer import Job, stack
 from shapemetrics.core.representation import represent
 from shapemetrics.engine.execution import Execution
-from shapemetrics.engine.problem import pose
+from shapemetrics.engine.problem import make_problem
 from shapemetrics.engine.run import solve
 
 from .definitions import literal, noisy, padded, rotation
@@ -72,7 +72,7 @@ def test_directions_that_the_fit_never_saw_are_left_out(metric):
 def test_unseen_directions_can_be_kept_as_unmatched(metric):
     X, Y, new_x, new_y = (noisy(k) for k in range(4))
     X[..., 3] = Y[..., 3] = 0
-    problem = replace(pose(metric, [X, Y], test=[new_x, new_y]), keep_unmatched=True)
+    problem = replace(make_problem(metric, [X, Y], test=[new_x, new_y]), keep_unmatched=True)
     T = np.eye(5)[[0, 1, 2, 4, 3]]
     T[:3, :3] = metric.align(X, Y).rotation[:3, :3]
     assert solve(problem, Execution())[0, 1] == pytest.approx(literal(metric, new_x, new_y, T), abs=1e-9)

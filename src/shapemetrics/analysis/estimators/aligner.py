@@ -5,10 +5,10 @@ from typing import Any, Self
 from sklearn.utils.validation import check_is_fitted
 
 from shapemetrics.analysis.estimators.base import MetricEstimator
-from shapemetrics.core.errors import InputError
 from shapemetrics.core.metric import Metric, check_is_metric
-from shapemetrics.core.types import Array
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array
 
 
 class ShapeAligner(MetricEstimator):

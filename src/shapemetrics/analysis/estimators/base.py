@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 
-from shapemetrics.core.errors import InputError, listing
 from shapemetrics.core.metric import Metric
+from shapemetrics.support.errors import InputError, listing
 
 _PREFIX = "metric__"
 

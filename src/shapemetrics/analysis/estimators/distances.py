@@ -10,10 +10,10 @@ from shapemetrics.analysis.estimators.base import MetricEstimator
 from shapemetrics.core.collection import Collection
 from shapemetrics.core.distances import Distances
 from shapemetrics.core.metric import Metric
-from shapemetrics.core.types import Array
 from shapemetrics.engine.execution import Execution, Precision
 from shapemetrics.engine.pairwise import DEFAULT_METRIC, cross, pairwise
-from shapemetrics.engine.problem import pose
+from shapemetrics.engine.problem import make_problem
+from shapemetrics.support.types import Array
 
 
 class ShapeDistances(TransformerMixin, MetricEstimator):  # type: ignore[misc]
@@ -66,7 +66,7 @@ class ShapeDistances(TransformerMixin, MetricEstimator):  # type: ignore[misc]
         """Check and keep the training networks. No distance is computed."""
         Execution(**self._execution())
         references = Collection(X)
-        self.metric_, self.references_ = pose(self.metric, references).metric, references
+        self.metric_, self.references_ = make_problem(self.metric, references).metric, references
         return self
 
     def transform(self, X: Any) -> Array:

@@ -5,17 +5,17 @@ from typing import Any, Literal, Self
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from shapemetrics.analysis.embedding import embed
+from shapemetrics.analysis.embedding.embed import embed
+from shapemetrics.analysis.embedding.scaling import METHODS, Method
 from shapemetrics.analysis.estimators.base import MetricEstimator
 from shapemetrics.analysis.estimators.distances import ShapeDistances
-from shapemetrics.analysis.scaling import METHODS, Method
-from shapemetrics.core.checks import RandomState, check_choice, check_integer
-from shapemetrics.core.errors import InputError
 from shapemetrics.core.metric import Metric
-from shapemetrics.core.notes import warns_once
-from shapemetrics.core.types import Array
 from shapemetrics.engine.execution import Precision
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
+from shapemetrics.support.checks import RandomState, check_choice, check_integer
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import warns_once
+from shapemetrics.support.types import Array
 
 
 class ShapeEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricEstimator):  # type: ignore[misc]

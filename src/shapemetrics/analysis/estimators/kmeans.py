@@ -5,14 +5,14 @@ from typing import Any, Self
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from shapemetrics.analysis.clustering.kmeans import kmeans
 from shapemetrics.analysis.estimators.base import MetricEstimator
 from shapemetrics.analysis.geometry.descent import MAX_ITER, TOLERANCE
 from shapemetrics.analysis.geometry.mean import N_RESTARTS
-from shapemetrics.analysis.kmeans import kmeans
-from shapemetrics.core.checks import RandomState
 from shapemetrics.core.metric import Metric
-from shapemetrics.core.types import Array
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
+from shapemetrics.support.checks import RandomState
+from shapemetrics.support.types import Array
 
 
 class ShapeKMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, MetricEstimator):  # type: ignore[misc]

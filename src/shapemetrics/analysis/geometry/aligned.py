@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapemetrics.analysis.geometry.frame import Frame
-from shapemetrics.core.batched import cross_products, to_host
 from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
-from shapemetrics.core.linalg import norm, pad_columns
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.types import Array, Shape
 from shapemetrics.engine.problem import Problem
-from shapemetrics.metrics.ground import from_angles, to_angles, unit
+from shapemetrics.metrics.methods.ground import from_angles, to_angles, unit
+from shapemetrics.numerics.linalg import norm, pad_columns
+from shapemetrics.numerics.products import cross_products, to_host
+from shapemetrics.support.types import Array, Shape
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

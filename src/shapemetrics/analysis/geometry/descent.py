@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapemetrics.analysis.geometry.quotient import Quotient
-from shapemetrics.core.linalg import norm
-from shapemetrics.core.types import Array
 from shapemetrics.metrics.groups.base import Identity, Match
+from shapemetrics.numerics.linalg import norm
+from shapemetrics.support.types import Array
 
 TOLERANCE = 1e-7
 MAX_ITER = 1000

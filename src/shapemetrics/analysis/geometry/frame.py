@@ -10,24 +10,24 @@ import numpy as np
 from shapemetrics.analysis.geometry.quotient import Quotient
 from shapemetrics.core.collection import Entry, InMemory, entries
 from shapemetrics.core.convert import check_finite
-from shapemetrics.core.errors import InputError, counted
-from shapemetrics.core.linalg import narrow_factor, pad_columns, thin_svd
-from shapemetrics.core.memory import require_memory
+from shapemetrics.core.matching import Item, list_items, match_rows
 from shapemetrics.core.metric import check_is_metric
-from shapemetrics.core.notes import note_all
 from shapemetrics.core.representation import Representation, represent
-from shapemetrics.core.survey import Item, list_items, match_rows
-from shapemetrics.core.threads import as_completed, check_n_jobs
-from shapemetrics.core.types import Array
-from shapemetrics.engine.problem import pose
-from shapemetrics.engine.progress import progress_bar
+from shapemetrics.engine.problem import make_problem
+from shapemetrics.metrics.features.kernel import require_square
 from shapemetrics.metrics.groups.base import Group
 from shapemetrics.metrics.groups.orthogonal import Orthogonal, Rotations
 from shapemetrics.metrics.groups.transport import Transport
-from shapemetrics.metrics.kernels import require_square
+from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.metrics.methods.vectors import VectorMetric, scaled_norm
 from shapemetrics.metrics.recipe import Recipe
-from shapemetrics.metrics.space import ShapeSpace
-from shapemetrics.metrics.vectors import VectorMetric, scaled_norm
+from shapemetrics.numerics.linalg import narrow_factor, pad_columns, thin_svd
+from shapemetrics.support.errors import InputError, counted
+from shapemetrics.support.memory import require_memory
+from shapemetrics.support.notes import note_all
+from shapemetrics.support.progress import progress_bar
+from shapemetrics.support.threads import as_completed, check_n_jobs
+from shapemetrics.support.types import Array
 
 # The arrays of features that users hold, by id. Nothing else tells them from responses when they come back.
 _handed_out: "weakref.WeakValueDictionary[int, Array]" = weakref.WeakValueDictionary()
@@ -53,7 +53,7 @@ def check_has_geometry(metric: object, caller: str) -> ShapeSpace:
 
 def survey_shapes(metric: ShapeSpace, networks: Any) -> tuple[ShapeSpace, list[Item]]:
     """The metric as the collection settles it, and the collection with its rows matched."""
-    problem = pose(metric, responses_only(networks, metric))
+    problem = make_problem(metric, responses_only(networks, metric))
     note_all(problem.notes)
     assert isinstance(problem.metric, ShapeSpace)
     return problem.metric, problem.rows

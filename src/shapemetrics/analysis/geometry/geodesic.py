@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from shapemetrics.analysis.geometry.frame import Frame, check_has_geometry, hand_out, survey_shapes
-from shapemetrics.core.checks import check_number
 from shapemetrics.core.metric import Metric
-from shapemetrics.core.notes import warns_once
-from shapemetrics.core.types import Array
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.metrics.space import ShapeSpace
+from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.support.checks import check_number
+from shapemetrics.support.notes import warns_once
+from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,14 +8,14 @@ import numpy as np
 from shapemetrics.analysis.covariates import per_network
 from shapemetrics.analysis.geometry.descent import MAX_ITER, TOLERANCE, Cloud
 from shapemetrics.analysis.geometry.frame import Frame, check_has_geometry, hand_out, survey_shapes
-from shapemetrics.core.checks import RandomState, check_flag, check_integer, check_number, check_random_state
-from shapemetrics.core.errors import InputError, counted
 from shapemetrics.core.metric import Metric
-from shapemetrics.core.notes import note, warns_once
-from shapemetrics.core.types import Array
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.engine.progress import progress_bar
-from shapemetrics.metrics.space import ShapeSpace
+from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.support.checks import RandomState, check_flag, check_integer, check_number, check_random_state
+from shapemetrics.support.errors import InputError, counted
+from shapemetrics.support.notes import note, warns_once
+from shapemetrics.support.progress import progress_bar
+from shapemetrics.support.types import Array
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shapemetrics.core.errors import counted
-from shapemetrics.core.linalg import norm
-from shapemetrics.core.types import Array
+from shapemetrics.numerics.linalg import norm
+from shapemetrics.support.errors import counted
+from shapemetrics.support.types import Array
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,12 +10,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.linalg import norm, polar
-from shapemetrics.core.threads import map_threads
-from shapemetrics.core.types import Array
 from shapemetrics.metrics.groups.base import Group, Identity
 from shapemetrics.metrics.groups.orthogonal import Orthogonal
+from shapemetrics.numerics.linalg import norm, polar
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.threads import map_threads
+from shapemetrics.support.types import Array
 
 S = TypeVar("S")
 T = TypeVar("T")

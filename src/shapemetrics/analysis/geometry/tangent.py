@@ -17,19 +17,19 @@ from shapemetrics.analysis.geometry.frame import (
 )
 from shapemetrics.analysis.geometry.mean import N_RESTARTS, FrechetMean, check_search, find_mean
 from shapemetrics.analysis.geometry.principal import PrincipalGeodesics, principal_axes
-from shapemetrics.core.checks import RandomState, check_flag, check_integer, check_random_state
 from shapemetrics.core.collection import entries
 from shapemetrics.core.convert import check_finite, to_numpy
-from shapemetrics.core.errors import InputError, counted
 from shapemetrics.core.labels import positions
-from shapemetrics.core.linalg import norm, pad_columns
-from shapemetrics.core.memory import require_memory
+from shapemetrics.core.matching import list_items
 from shapemetrics.core.metric import Metric
-from shapemetrics.core.notes import warns_once
-from shapemetrics.core.survey import list_items
-from shapemetrics.core.types import Array
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.metrics.space import ShapeSpace
+from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.numerics.linalg import norm, pad_columns
+from shapemetrics.support.checks import RandomState, check_flag, check_integer, check_random_state
+from shapemetrics.support.errors import InputError, counted
+from shapemetrics.support.memory import require_memory
+from shapemetrics.support.notes import warns_once
+from shapemetrics.support.types import Array
 
 if TYPE_CHECKING:
     import pandas as pd

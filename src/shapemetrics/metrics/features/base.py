@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.linalg import norm
 from shapemetrics.core.representation import Representation, represent
 from shapemetrics.core.spec import Spec
-from shapemetrics.core.types import Array
-from shapemetrics.metrics.rank import Floor
+from shapemetrics.numerics.linalg import norm
+from shapemetrics.numerics.rank import RankCutoff
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array
 
 # Takes new stimuli to their features, and to the squared norm that was dropped because the fit never saw it.
 Transform: TypeAlias = Callable[[Array], tuple[Array, float]]
@@ -23,7 +23,7 @@ class Fit:
     label: str
     values: Array
     eps: float
-    floor: Floor
+    floor: RankCutoff
     transform: Transform
     # The columns sum to zero.
     centered: bool = False
@@ -34,7 +34,7 @@ class Fit:
     def start(cls, representation: Representation, matrix: Array | None = None) -> "Fit":
         """The fit before any step. Give `matrix` for responses that have more than two axes."""
         values, eps = representation.matrix() if matrix is None else matrix, representation.eps
-        return cls(representation.label, values, eps, Floor.of(values, eps), lambda new: (new, 0.0))
+        return cls(representation.label, values, eps, RankCutoff.of(values, eps), lambda new: (new, 0.0))
 
     def then(self, values: Array, step: Transform, **changes: Any) -> "Fit":
         """The fit after one more step, which gave `values` on the fitting stimuli."""
@@ -132,5 +132,5 @@ def _apply(function: Callable[[Array], Array], data: Fit) -> Fit:
 
     features = checked(data.values)
     eps = max(data.eps, features.eps)
-    changes = {"eps": eps, "floor": Floor.of(features.values, eps), "centered": False, "vacuous": False}
+    changes = {"eps": eps, "floor": RankCutoff.of(features.values, eps), "centered": False, "vacuous": False}
     return data.then(features.values, lambda new: (checked(new).values, 0.0), **changes)

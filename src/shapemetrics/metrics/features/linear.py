@@ -5,12 +5,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from shapemetrics.core.checks import check_choice, check_flag, check_integer, check_number
-from shapemetrics.core.linalg import norm, pad_columns, thin_svd
-from shapemetrics.core.notes import note
-from shapemetrics.core.types import Array
 from shapemetrics.metrics.features.base import BuiltIn, Fit, gain
-from shapemetrics.metrics.rank import Floor, check_rank_tolerance
+from shapemetrics.numerics.linalg import norm, pad_columns, thin_svd
+from shapemetrics.numerics.rank import RankCutoff, check_rank_tolerance
+from shapemetrics.support.checks import check_choice, check_flag, check_integer, check_number
+from shapemetrics.support.notes import note
+from shapemetrics.support.types import Array
 
 Whitening: TypeAlias = Literal["relative", "absolute"]
 
@@ -143,7 +143,7 @@ class Whiten(BuiltIn):
     def _fit(self, data: Fit, any_basis: bool) -> Fit:
         data = centered(data, self.center)
         if self.rank_tolerance is not None:
-            data = replace(data, floor=Floor(0.0, self.rank_tolerance))
+            data = replace(data, floor=RankCutoff(0.0, self.rank_tolerance))
         if self.alpha == 1 or not data.values.any():
             return data
         left, singular, right = thin_svd(data.values, centered=data.centered)
@@ -165,7 +165,7 @@ class Whiten(BuiltIn):
         return data.then(
             values if any_basis else values @ axes.T,
             step,
-            floor=Floor(whitened[-1] / 2 if any_basis else Floor.of(values, 0).noise),
+            floor=RankCutoff(whitened[-1] / 2 if any_basis else RankCutoff.of(values, 0).noise),
             vacuous=self.alpha == 0 and rank == most,
         )
 

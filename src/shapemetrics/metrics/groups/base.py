@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.linalg import norm, pad_columns
 from shapemetrics.core.spec import Spec
-from shapemetrics.core.types import Array, Tensor
+from shapemetrics.numerics.linalg import norm, pad_columns
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array, Tensor
 
 
 @dataclass(frozen=True, eq=False)

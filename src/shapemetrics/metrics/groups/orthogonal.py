@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.core.linalg import pad_columns, polar
-from shapemetrics.core.memory import require_memory
-from shapemetrics.core.nuclear import nuclear_norms
-from shapemetrics.core.types import Array
 from shapemetrics.metrics.groups.base import Batch, BuiltIn, Match
+from shapemetrics.numerics.linalg import pad_columns, polar
+from shapemetrics.numerics.nuclear import nuclear_norms
+from shapemetrics.support.memory import require_memory
+from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True, repr=False)

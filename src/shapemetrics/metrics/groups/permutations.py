@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.core.checks import check_flag
-from shapemetrics.core.types import Array
 from shapemetrics.metrics.groups.base import Batch, BuiltIn, Match
+from shapemetrics.support.checks import check_flag
+from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.core.batched import inner_products, namespace, to_host
-from shapemetrics.core.nuclear import nuclear_norms
-from shapemetrics.core.threads import map_threads
-from shapemetrics.core.types import Array, Tensor
 from shapemetrics.metrics.groups.base import Match
 from shapemetrics.metrics.groups.orthogonal import Orthogonal
+from shapemetrics.numerics.nuclear import nuclear_norms
+from shapemetrics.numerics.products import inner_products, namespace, to_host
+from shapemetrics.support.threads import map_threads
+from shapemetrics.support.types import Array, Tensor
 
 Grid = tuple[int, int]
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.types import Array
 from shapemetrics.metrics.groups.base import BuiltIn, Match
 from shapemetrics.metrics.groups.permutations import assign
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array
 
 # The network simplex takes a few steps per neuron, so this many per entry of the plan is never reached in health.
 _STEPS_PER_ENTRY = 1000

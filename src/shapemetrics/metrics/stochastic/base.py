@@ -9,19 +9,19 @@ import numpy as np
 import xxhash
 
 from shapemetrics.core.alignment import Alignment
-from shapemetrics.core.checks import check_choice, check_flag, check_integer
 from shapemetrics.core.comparer import Comparer, Job
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.linalg import norm, pad_columns
 from shapemetrics.core.metric import Metric
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.types import Array, Shape
-from shapemetrics.metrics.options import check_optional_count
+from shapemetrics.metrics.methods.options import check_optional_count
 from shapemetrics.metrics.stochastic.comparer import StochasticComparer
 from shapemetrics.metrics.stochastic.fitted import StochasticAlignment
 from shapemetrics.metrics.stochastic.frame import Frame, Spread, note_dropped
 from shapemetrics.metrics.stochastic.landscape import Cloud, Effort, Landscape
 from shapemetrics.metrics.stochastic.search import Found, search
+from shapemetrics.numerics.linalg import norm, pad_columns
+from shapemetrics.support.checks import check_choice, check_flag, check_integer
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array, Shape
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

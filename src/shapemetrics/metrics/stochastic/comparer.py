@@ -7,10 +7,10 @@ import numpy as np
 
 from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.threads import blas_threads
-from shapemetrics.core.types import Array, Shape
 from shapemetrics.metrics.stochastic.descent import MEMORY
 from shapemetrics.metrics.stochastic.landscape import CACHED, Cloud
+from shapemetrics.support.threads import blas_threads
+from shapemetrics.support.types import Array, Shape
 
 if TYPE_CHECKING:
     from shapemetrics.metrics.stochastic.base import Stochastic

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.core.linalg import polar
-from shapemetrics.core.types import Array
 from shapemetrics.metrics.groups.permutations import assign
 from shapemetrics.metrics.stochastic.landscape import Slopes
+from shapemetrics.numerics.linalg import polar
+from shapemetrics.support.types import Array
 
 MEMORY = 8
 MOST_STEPS = 2000

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shapemetrics.core.alignment import Alignment
-from shapemetrics.core.linalg import pad_columns
-from shapemetrics.core.memory import require_memory
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.threads import blas_threads
 from shapemetrics.core.trials import Moments, Trials
-from shapemetrics.core.types import Array
 from shapemetrics.metrics.stochastic.frame import Frame, pad_map
+from shapemetrics.numerics.linalg import pad_columns
+from shapemetrics.support.memory import require_memory
+from shapemetrics.support.threads import blas_threads
+from shapemetrics.support.types import Array
 
 if TYPE_CHECKING:
     from shapemetrics.metrics.stochastic.base import Stochastic

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.core.linalg import norm, pad_columns
-from shapemetrics.core.notes import note
-from shapemetrics.core.types import Array
-from shapemetrics.metrics.rank import Floor
+from shapemetrics.numerics.linalg import norm, pad_columns
+from shapemetrics.numerics.rank import RankCutoff
+from shapemetrics.support.notes import note
+from shapemetrics.support.types import Array
 
 _NOTABLE_SHARE = 0.1
 # Singular values this close, relatively, do not tell their axes apart.
@@ -57,13 +57,13 @@ class Frame:
         origin = spread.means.mean(axis=0) if center else np.zeros(neurons)
         rows = spread.shifted(origin).rows(mean_weight)
         flat, raw = rows.reshape(-1, neurons), spread.rows(1).reshape(-1, neurons)
-        floor = Floor.of(raw, eps)
+        floor = RankCutoff.of(raw, eps)
         if not mixes:
             return cls(origin, None, floor.above(np.linalg.norm(flat, axis=0)), neurons)
         _, singular, right = np.linalg.svd(flat, full_matrices=False)
         dimension = min(neurons, n_components or neurons)
         # In sample, only the rounding of our own arithmetic is cut.
-        rank = int(np.clip(Floor.of(raw, 0).above(singular).sum(), 1, dimension))
+        rank = int(np.clip(RankCutoff.of(raw, 0).above(singular).sum(), 1, dimension))
         seen = floor.above(singular)
         axes = _break_ties(right[:rank].T.copy(), singular[:rank], rows)
         # Signs that the data decide, so that a random start means the same whatever basis the neurons came in.

@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from shapemetrics.core.linalg import pad_columns
-from shapemetrics.core.types import Array
+from shapemetrics.numerics.linalg import pad_columns
+from shapemetrics.support.types import Array
 
 # One representation in its frame, as a metric's landscape wants it. Its 'rows' are those of `Spread.rows`.
 # One that is searched on also has its 'means', without their weight.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from shapemetrics.core.errors import InputError
+from shapemetrics.support.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,18 +4,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shapemetrics.analysis.clustering import Clustering, Linkage
-from shapemetrics.analysis.embedding import Embedding, embed
-from shapemetrics.core.errors import InputError, counted
-from shapemetrics.core.linalg import pad_columns
-from shapemetrics.core.notes import warns_once
-from shapemetrics.core.types import Array
+from shapemetrics.analysis.clustering.hierarchical import Clustering, Linkage
+from shapemetrics.analysis.embedding.embed import Embedding, embed
+from shapemetrics.numerics.linalg import pad_columns
 from shapemetrics.report.colors import DISTANCE_SCALE, INK
 from shapemetrics.report.figures.axes import axes_for, colorbar, literal, name_ticks, open_frame
 from shapemetrics.report.figures.marks import choose_coloring, draw_marks
 from shapemetrics.report.subject import color_range, facts, square
 from shapemetrics.report.text import PointName, cell_numbers, display_labels, point_names, quantity
 from shapemetrics.report.tree import grow, lay_out
+from shapemetrics.support.errors import InputError, counted
+from shapemetrics.support.notes import warns_once
+from shapemetrics.support.types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shapemetrics.analysis.embedding import DistortionCurve
-from shapemetrics.analysis.uncertainty.convergence import Convergence
-from shapemetrics.core.errors import InputError
+from shapemetrics.analysis.embedding.embed import DistortionCurve
+from shapemetrics.analysis.inference.convergence import Convergence
 from shapemetrics.core.labels import label_text
-from shapemetrics.core.types import Array
 from shapemetrics.report.colors import INK, style_of
 from shapemetrics.report.figures.axes import axes_for, legend, open_frame
 from shapemetrics.report.text import clip, printable, quantity
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError, listing
 from shapemetrics.core.metadata import Columns, metadata_columns
-from shapemetrics.core.types import Array
 from shapemetrics.report.colors import NUMBER_SCALE, Coloring, coloring, plain
 from shapemetrics.report.figures.axes import colorbar, legend
 from shapemetrics.report.text import clip
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shapemetrics.core.alignment import Alignment
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.linalg import norm, pad_columns
+from shapemetrics.core.matching import read_pair
 from shapemetrics.core.metric import Metric, check_is_metric
-from shapemetrics.core.notes import warns_once
-from shapemetrics.core.survey import read_pair
-from shapemetrics.core.types import Array
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.metrics.fitted import ShapeAlignment
-from shapemetrics.metrics.shifted import ShiftAlignment
-from shapemetrics.metrics.unaligned import Unaligned
+from shapemetrics.metrics.methods.fitted import ShapeAlignment
+from shapemetrics.metrics.methods.shifted import ShiftAlignment
+from shapemetrics.metrics.methods.unaligned import Unaligned
+from shapemetrics.numerics.linalg import norm, pad_columns
 from shapemetrics.report.colors import DISTANCE_SCALE, PALETTE
 from shapemetrics.report.figures.axes import axes_for, colorbar, new_axes, open_frame
 from shapemetrics.report.text import number, quantity
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import warns_once
+from shapemetrics.support.types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.core.types import Array
+from shapemetrics.support.types import Array
 
 # With fewer, the three coefficients fit almost anything.
 FEWEST = 6

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.distances import Distances, neuron_counts
+from shapemetrics.core.distances import Distances, neuron_counts, provenance
 from shapemetrics.core.labels import label_text
-from shapemetrics.core.types import Array
 from shapemetrics.report.colors import DISTANCE_SCALE, MARKERS, NUMBER_SCALE, PALETTE, coloring
 from shapemetrics.report.page.methods import interval_name
 from shapemetrics.report.page.prose import noise_floors
 from shapemetrics.report.subject import color_range, facts
 from shapemetrics.report.text import cell_numbers, display_labels, number, point_names, printable, quantity
 from shapemetrics.report.tree import grow
+from shapemetrics.support.types import Array
 
 NEIGHBORS = 5
 MOST_PAIRS = 1500
@@ -82,7 +82,7 @@ def _neighbors(whole: Distances, rows: Array) -> dict[str, Any]:
 
     neighbors = [nearest(row) for row in rows]
     pairs = {frozenset((k, near[0])): (k, near) for k, found in enumerate(neighbors) for near in found}
-    labels = [whole._rows[row].label for row in places]
+    labels = [provenance(whole).rows[row].label for row in places]
     return {
         "labels": [printable(label) for label in labels],
         "tableNames": display_labels(labels, 64),

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.distances import Distances, neuron_counts
+from shapemetrics.core.distances import Distances, neuron_counts, provenance
 from shapemetrics.core.labels import label_text
-from shapemetrics.core.types import Array
 from shapemetrics.report.colors import coloring
 from shapemetrics.report.text import printable
+from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def group_contrasts(distances: Distances) -> list[Contrast]:
     counts = neuron_counts(distances)
     found = (
         _contrast(printable(name), column, distances.values, counts)
-        for name, column in (distances._metadata or {}).items()
+        for name, column in (provenance(distances).metadata or {}).items()
         if coloring(name, column).numbers is None
     )
     return [contrast for contrast in found if contrast is not None]

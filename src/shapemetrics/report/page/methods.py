@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.distances import Distances, neuron_counts
-from shapemetrics.core.errors import counted
 from shapemetrics.core.spec import Spec, _text
-from shapemetrics.core.version import __version__
 from shapemetrics.metrics.cka import CKA
+from shapemetrics.metrics.methods.unaligned import Unaligned
 from shapemetrics.metrics.recipe import Recipe
-from shapemetrics.metrics.unaligned import Unaligned
 from shapemetrics.report.text import span
+from shapemetrics.support.errors import counted
+from shapemetrics.support.version import __version__
 
 REFERENCES = {
     "Duong et al. 2023": "Duong LR, Zhou J, Nassar J, Berman J, Olieslagers J, Williams AH (2023). Representational "

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.analysis.embedding import Embedding
+from shapemetrics.analysis.embedding.embed import Embedding
 from shapemetrics.analysis.matrix import NEGLIGIBLE
 from shapemetrics.core.distances import Distances, neuron_counts
-from shapemetrics.core.errors import counted
-from shapemetrics.core.types import Array
 from shapemetrics.report.page.counts import FEWEST, CountEffect, count_effect
 from shapemetrics.report.page.groups import Contrast
 from shapemetrics.report.page.methods import approximation, interval_name
 from shapemetrics.report.text import display_labels, number, printable, quantity, span
+from shapemetrics.support.errors import counted
+from shapemetrics.support.types import Array
 
 # Neuron counts that explain this much more than chance get a place among the cautions.
 _CONFOUNDED = 0.25

@@ -7,13 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.analysis.embedding import embed
-from shapemetrics.core.distances import Distances, distinct_pairs
-from shapemetrics.core.errors import InputError, counted
-from shapemetrics.core.files import PathLike, replacing
-from shapemetrics.core.notes import captured
-from shapemetrics.core.types import Array
-from shapemetrics.core.version import __version__
+from shapemetrics.analysis.embedding.embed import embed
+from shapemetrics.core.distances import Distances, distinct_pairs, provenance
 from shapemetrics.report.page import prose
 from shapemetrics.report.page.data import MOST_PAIRS, cell, page_data
 from shapemetrics.report.page.groups import group_contrasts
@@ -21,6 +16,11 @@ from shapemetrics.report.page.methods import methods, sizes
 from shapemetrics.report.subject import square
 from shapemetrics.report.text import number, printable, quantity
 from shapemetrics.sources.metadata import read_metadata
+from shapemetrics.support.errors import InputError, counted
+from shapemetrics.support.files import PathLike, replacing
+from shapemetrics.support.notes import captured
+from shapemetrics.support.types import Array
+from shapemetrics.support.version import __version__
 
 # The time to make the map, and the size of the page, grow with the square of this.
 MOST_DRAWN = 2000
@@ -122,11 +122,14 @@ def _most_steps(size: int) -> int:
 
 def _inventory(distances: Distances) -> list[tuple[str, list[str | None]]]:
     """Named columns. Sources are left out: the page is for sending, and paths tell more than their owner means to."""
-    records = distances._rows
+    records = provenance(distances).rows
     columns: list[tuple[str, list[str | None]]] = [
         ("Label", [printable(record.label) for record in records]),
         ("Shape", [None if record.shape is None else " × ".join(map(str, record.shape)) for record in records]),
-        *((printable(name), [cell(value) for value in values]) for name, values in (distances._metadata or {}).items()),
+        *(
+            (printable(name), [cell(value) for value in values])
+            for name, values in (provenance(distances).metadata or {}).items()
+        ),
         ("Noise floor", [None if floor is None else number(floor) for floor in prose.noise_floors(distances)]),
         ("Content hash", [record.hash for record in records]),
     ]

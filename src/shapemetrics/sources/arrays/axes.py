@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError, counted, listing
 from shapemetrics.core.trials import Trials
-from shapemetrics.core.types import Array, Shape
 from shapemetrics.sources.conditions import Labels, in_bins, trials_outline
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.types import Array, Shape
 
 _NAMES = ("network", "stimulus", "repeat", "trial", "time", "neuron", "height", "width", "channel")
 _SYNONYMS = {"stimuli": "stimulus", "condition": "stimulus", "unit": "neuron", "voxel": "neuron", "feature": "neuron"}

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 
-from shapemetrics.core.errors import InputError
 from shapemetrics.core.labels import natural_key
 from shapemetrics.sources.arrays.node import Node
 from shapemetrics.sources.options import Limits
 from shapemetrics.sources.paths import is_pattern
+from shapemetrics.support.errors import InputError
 
 Keys = tuple[str, ...]
 Located = tuple[Keys, Node]

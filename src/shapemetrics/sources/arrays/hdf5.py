@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.labels import label_text
-from shapemetrics.core.types import Array, Shape
 from shapemetrics.sources.arrays.matlab5 import OBJECT, dense
 from shapemetrics.sources.arrays.node import Node, Part, cut, kind_of, selector
 from shapemetrics.sources.cache import cached
 from shapemetrics.sources.options import Limits
+from shapemetrics.support.types import Array, Shape
 
 _ELSEWHERE = "a link to data in another file; read that file itself"
 _NUMERIC = {"double", "single", "logical", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}

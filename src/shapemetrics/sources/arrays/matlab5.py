@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.types import Array, Shape
 from shapemetrics.sources.arrays.node import Node, Part, selector
 from shapemetrics.sources.cache import cached
 from shapemetrics.sources.options import Limits
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array, Shape
 
 _MATRIX, _COMPRESSED, _UTF8 = 14, 15, 16
 _STORED = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from shapemetrics.core.types import Shape
+from shapemetrics.support.types import Shape
 
 # One position along one axis: (axis, position). None is the whole array.
 Part = tuple[int, int] | None

@@ -10,11 +10,11 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.types import Array, Shape
 from shapemetrics.sources.arrays.node import Node, Part, cut, kind_of
 from shapemetrics.sources.cache import cached
 from shapemetrics.sources.options import Limits
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array, Shape
 
 _OBJECTS = "Python objects, which only a pickle could load; save plain arrays with np.savez"
 

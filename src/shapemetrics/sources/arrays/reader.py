@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.collection import Entry
-from shapemetrics.core.errors import InputError
 from shapemetrics.core.labels import label_text
-from shapemetrics.core.types import Shape
 from shapemetrics.sources.arrays.axes import Arrangement, default_axes, parse_axes
 from shapemetrics.sources.arrays.choose import Keys, choose, describe, find, walk
 from shapemetrics.sources.arrays.hdf5 import open_hdf5
@@ -24,6 +22,8 @@ from shapemetrics.sources.found import Found, reading
 from shapemetrics.sources.manifest import read_manifest
 from shapemetrics.sources.options import Limits, Options
 from shapemetrics.sources.paths import is_pattern
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Shape
 
 _OPENERS = {
     "npy": open_npy,

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.convert import tensor_values
-from shapemetrics.core.errors import InputError, import_extra
 from shapemetrics.core.labels import label_text
-from shapemetrics.core.types import Array
 from shapemetrics.sources.arrays.node import Node, Part, cut, kind_of, selector
 from shapemetrics.sources.options import Limits
+from shapemetrics.support.errors import InputError, import_extra
+from shapemetrics.support.types import Array
 
 
 def open_safetensors(path: Path, limits: Limits) -> Node:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from shapemetrics.core.errors import InputError
+from shapemetrics.support.errors import InputError
 
 # A tensor, or the model's keyword arguments. Stimuli are on the first axis.
 Batch = Any

@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 
-from shapemetrics.core.errors import InputError, listing
-from shapemetrics.core.notes import note
-from shapemetrics.core.types import Shape
 from shapemetrics.sources.models.batches import Batch, batch_size, on_model, take
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.notes import note
+from shapemetrics.support.types import Shape
 
 # A layer's name, and which of its calls within one pass this is, from 0.
 Call = tuple[str, int]

@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 
-from shapemetrics.core.errors import InputError, counted, import_extra, listing
-from shapemetrics.core.notes import note
 from shapemetrics.sources.models.batches import Batch
 from shapemetrics.sources.models.stimuli import open_image
+from shapemetrics.support.errors import InputError, counted, import_extra, listing
+from shapemetrics.support.notes import note
 
 _OWN_CODE = (
     "needs code of its own, which is never run here. If you trust it, load it yourself and pass it to sm.extract."

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from shapemetrics.core.errors import InputError, listing
+from shapemetrics.support.errors import InputError, listing
 
 _CONTAINERS = (torch.nn.ModuleList, torch.nn.ModuleDict, torch.nn.ParameterList, torch.nn.ParameterDict)
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.types import Array
 from shapemetrics.sources.models.hooks import Tap
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array
 
 # A class token and registers, which vision transformers put before the patches.
 _MOST_EXTRA_TOKENS = 8

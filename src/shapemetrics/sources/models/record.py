@@ -6,13 +6,13 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from shapemetrics.core.errors import InputError, listing
-from shapemetrics.core.types import Array
 from shapemetrics.sources.models.batches import Batch, batch_size, padded_right, with_second
 from shapemetrics.sources.models.hooks import Call, Tap, attention_mask, evaluating, find_taps, run
 from shapemetrics.sources.models.layers import choose_layers
 from shapemetrics.sources.models.pooling import pooled
 from shapemetrics.sources.models.storage import Store
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.types import Array
 
 
 def record(

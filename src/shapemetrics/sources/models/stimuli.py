@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError, import_extra, listing
 from shapemetrics.core.labels import natural_key
-from shapemetrics.core.notes import note
 from shapemetrics.sources.found import reading
 from shapemetrics.sources.paths import walk
 from shapemetrics.sources.tables.sheets import find_encoding
+from shapemetrics.support.errors import InputError, import_extra, listing
+from shapemetrics.support.notes import note
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 

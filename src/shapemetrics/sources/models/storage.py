@@ -12,11 +12,11 @@ import numpy as np
 from numpy.lib import format as npy
 
 from shapemetrics.core.collection import Collection, entries
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.memory import require_memory
-from shapemetrics.core.types import Array
 from shapemetrics.sources.manifest import read_manifest, write_manifest
 from shapemetrics.sources.read import read
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.memory import require_memory
+from shapemetrics.support.types import Array
 
 _AXES = {2: ("stimulus", "neuron"), 4: ("stimulus", "channel", "height", "width")}
 

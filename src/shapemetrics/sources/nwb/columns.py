@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError, counted, listing
-from shapemetrics.core.labels import is_missing, label_text
-from shapemetrics.core.types import Array
+from shapemetrics.core.labels import label_text
 from shapemetrics.sources.options import Limits
+from shapemetrics.support.checks import is_missing
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.types import Array
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _FILTER = re.compile(r"\s*(.+?)\s*(>=|<=|==|!=|=|>|<)\s*(.+?)\s*")

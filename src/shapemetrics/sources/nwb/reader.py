@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.collection import Entry
-from shapemetrics.core.errors import InputError, counted, import_extra, listing
 from shapemetrics.core.labels import natural_key
-from shapemetrics.core.notes import note
 from shapemetrics.core.trials import Trials
-from shapemetrics.core.types import Array
 from shapemetrics.sources.conditions import Labels, in_bins, trials_outline
 from shapemetrics.sources.found import Found, reading
 from shapemetrics.sources.nwb.columns import Rows, text_or_none
 from shapemetrics.sources.nwb.units import find_areas, observed, overlapping
 from shapemetrics.sources.options import Limits, Options
+from shapemetrics.support.errors import InputError, counted, import_extra, listing
+from shapemetrics.support.notes import note
+from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.types import Array
 from shapemetrics.sources.nwb.columns import Rows, text_or_none
+from shapemetrics.support.types import Array
 
 _AREA_COLUMNS = ("area", "brain_area", "ecephys_structure_acronym", "structure_acronym", "brain_region", "location")
 # Seconds. Adding a window to an event time rounds, and must not push a trial out of its own interval.

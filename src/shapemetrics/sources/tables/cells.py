@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError
 from shapemetrics.core.labels import label_text
-from shapemetrics.core.types import Array
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array
 
 _EXCEL_ERRORS = ("#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
 MISSING = frozenset(

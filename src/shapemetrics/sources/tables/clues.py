@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from shapemetrics.core.types import Array
+from shapemetrics.support.types import Array
 
 NUMBER_WITH_UNIT = re.compile(r"[(<>~$€£+-]*\s*\d[\d.,]*\s*[%$€£)*]|[$€£<>]\s*-?\d|-?\d+[.,]\d+\s*\D+$")
 

@@ -3,15 +3,15 @@
 import re
 from collections import Counter
 
-from shapemetrics.core.errors import InputError, listing
-from shapemetrics.core.notes import note
-from shapemetrics.core.types import Array
 from shapemetrics.sources.options import Options
 from shapemetrics.sources.tables import names
 from shapemetrics.sources.tables.cells import clean, is_blank, is_text
 from shapemetrics.sources.tables.clues import NUMBER_WITH_UNIT, counts, is_whole, stands_out
 from shapemetrics.sources.tables.frame import named_columns
 from shapemetrics.sources.tables.sheets import Row
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.notes import note
+from shapemetrics.support.types import Array
 
 
 def find_columns(

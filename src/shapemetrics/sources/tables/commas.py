@@ -3,7 +3,7 @@
 import re
 from statistics import mean
 
-from shapemetrics.core.errors import InputError
+from shapemetrics.support.errors import InputError
 
 _WHOLE = r"[+\-−]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)"
 _PAIR = re.compile(rf"({_WHOLE}),(\d+(?:[eE][+-]?\d+)?)")

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shapemetrics.core.errors import InputError, listing
 from shapemetrics.sources.tables import names
 from shapemetrics.sources.tables.cells import clean, is_text
 from shapemetrics.sources.tables.sheets import Row, Sheet
+from shapemetrics.support.errors import InputError, listing
 
 
 @dataclass(frozen=True)

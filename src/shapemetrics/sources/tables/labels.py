@@ -3,11 +3,11 @@
 from collections import Counter
 from pathlib import Path
 
-from shapemetrics.core.errors import InputError, listing
 from shapemetrics.sources.conditions import Labels
 from shapemetrics.sources.options import Dialect, Limits
 from shapemetrics.sources.tables import cells, names
 from shapemetrics.sources.tables.sheets import Row, open_sheets
+from shapemetrics.support.errors import InputError, listing
 
 _HEADINGS = (*names.STIMULUS, "label")
 

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError, listing
-from shapemetrics.core.types import Array
 from shapemetrics.sources.options import Options
 from shapemetrics.sources.tables import names
 from shapemetrics.sources.tables.cells import find_decimal, is_blank, is_number, is_text, numbers
@@ -13,6 +11,8 @@ from shapemetrics.sources.tables.clues import NUMBER_WITH_UNIT, counts, is_whole
 from shapemetrics.sources.tables.columns import find_columns
 from shapemetrics.sources.tables.frame import Frame
 from shapemetrics.sources.tables.sheets import Row
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError, counted, listing
 from shapemetrics.core.trials import in_order
-from shapemetrics.core.types import Array
 from shapemetrics.sources.options import Options
 from shapemetrics.sources.tables import cells, names
 from shapemetrics.sources.tables.frame import Frame, named_columns
 from shapemetrics.sources.tables.sheets import Row
 from shapemetrics.sources.tables.table import Table
 from shapemetrics.sources.tables.wide import check_value
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.types import Array
 
 _USUAL = {
     "recording": names.RECORDING,

@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from shapemetrics.core.collection import Entry
-from shapemetrics.core.errors import InputError
-from shapemetrics.core.notes import captured, note
 from shapemetrics.sources.cache import cached
 from shapemetrics.sources.conditions import trials_outline
 from shapemetrics.sources.found import Found, reading
@@ -18,6 +16,8 @@ from shapemetrics.sources.tables.long import find_roles, read_long
 from shapemetrics.sources.tables.sheets import Sheet, open_sheets
 from shapemetrics.sources.tables.table import Table
 from shapemetrics.sources.tables.wide import read_wide
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import captured, note
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from shapemetrics.core.errors import InputError, listing
 from shapemetrics.core.labels import label_text
 from shapemetrics.sources.options import Dialect, Limits
 from shapemetrics.sources.tables.cells import Stored, clean, is_number
 from shapemetrics.sources.tables.commas import is_one_column
+from shapemetrics.support.errors import InputError, listing
 
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

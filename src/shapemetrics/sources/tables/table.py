@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from shapemetrics.core.trials import Trials
-from shapemetrics.core.types import Array
 from shapemetrics.sources.conditions import Labels
+from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapemetrics.core.errors import InputError, counted, listing
-from shapemetrics.core.notes import note
-from shapemetrics.core.types import Array
 from shapemetrics.sources.options import Options
 from shapemetrics.sources.tables import cells, names
 from shapemetrics.sources.tables.frame import Frame
 from shapemetrics.sources.tables.layout import Layout, find_layout
 from shapemetrics.sources.tables.sheets import Row
 from shapemetrics.sources.tables.table import Table
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.notes import note
+from shapemetrics.support.types import Array
 
 _SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average", "avg", "median", "sd", "std", "stdev", "sem")
 _EXTREMES = ("min", "max", "n", "count", "var", "se")

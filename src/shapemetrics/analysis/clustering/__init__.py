@@ -1,0 +1,1 @@
+"""Groups of similar networks: hierarchical clusters, k-means and nearest neighbours."""

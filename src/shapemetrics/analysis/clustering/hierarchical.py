@@ -1,0 +1,130 @@
+"""Hierarchical clustering of networks."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from shapemetrics.analysis.matrix import as_distances, power_of_two
+from shapemetrics.core.distances import distinct_pairs
+from shapemetrics.support.checks import check_choice, check_integer
+from shapemetrics.support.errors import counted
+from shapemetrics.support.notes import note, warns_once
+from shapemetrics.support.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Linkage: TypeAlias = Literal["average", "complete", "single", "ward"]
+
+_MOST_CLUSTERS = 50
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Clustering:
+    """What `sm.cluster` returns.
+
+    Attributes
+    ----------
+    labels : tuple of str
+        The networks.
+    assignments : array
+        Each network's cluster, numbered from 0 in order of first appearance.
+    linkage : array
+        The whole tree, as `scipy.cluster.hierarchy` takes it.
+    silhouette : float
+        The mean silhouette (Rousseeuw 1987): near 1 for well separated clusters, near 0 for arbitrary ones.
+    """
+
+    labels: tuple[str, ...]
+    assignments: Array
+    linkage: Array
+    silhouette: float
+
+    @property
+    def n_clusters(self) -> int:
+        return int(self.assignments.max()) + 1
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Each network's cluster, indexed by label."""
+        import pandas as pd
+
+        return pd.DataFrame({"cluster": self.assignments}, index=pd.Index(self.labels, name="label"))
+
+    def __repr__(self) -> str:
+        clusters = counted(self.n_clusters, "cluster")
+        return f"<Clustering of {len(self.labels):,} into {clusters}, silhouette {self.silhouette:.2f}>"
+
+
+@warns_once
+def cluster(D: Any, *, n_clusters: int | None = None, linkage: Linkage = "average") -> Clustering:
+    """Join the closest networks and clusters, step by step, into a tree, and cut it.
+
+    Parameters
+    ----------
+    D : Distances, data frame or array
+        K × K distances of any kind.
+    n_clusters : int, optional
+        By default the number, from 2 to 50, with the highest mean silhouette.
+    linkage : {'average', 'complete', 'single', 'ward'}
+        The distance between two clusters: the mean, largest or smallest over their pairs, or Ward's growth in
+        variance, which reads the distances as Euclidean.
+
+    Returns
+    -------
+    Clustering
+        With `.assignments`, `.labels`, `.n_clusters`, `.silhouette`, the SciPy `.linkage` and `.to_frame()`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> networks = rng.normal(size=(2, 40, 3))[[0, 1, 0, 1, 1]] + 0.1 * rng.normal(size=(5, 40, 3))
+    >>> sm.cluster(sm.pairwise(networks)).assignments
+    array([0, 1, 0, 1, 1])
+    """
+    from scipy.cluster import hierarchy
+
+    linkage = check_choice("linkage", linkage, get_args(Linkage))
+    distances = as_distances(D)
+    values, count = distances.values, len(distances)
+    if n_clusters is not None:
+        n_clusters = check_integer("n_clusters", n_clusters, 1, count)
+    unit = power_of_two(values)
+    tree = hierarchy.linkage(distinct_pairs(distances) / unit, linkage)
+    tree[:, 2] *= unit
+    # The height of the first merge that a cut into k clusters undoes, less that of the last it keeps, is gaps[-k].
+    gaps = np.diff(tree[:, 2], prepend=-np.inf, append=np.inf)
+    clear = [k for k in range(1, count + 1) if gaps[-k] > 1e-12 * values.max()]
+    if n_clusters is None:
+        tried = [k for k in clear if 2 <= k <= min(count - 1, _MOST_CLUSTERS)] or [1]
+    else:
+        tried = [n_clusters]
+        if n_clusters not in clear:
+            note(f"Distances tie where the tree is cut into {n_clusters} clusters, so another cut is as good.")
+    cuts = [_cut(tree, k) for k in tried]
+    scores = [_silhouette(values, cut) for cut in cuts]
+    best = int(np.argmax(scores))
+    return Clustering(distances.labels, cuts[best], tree, scores[best])
+
+
+def _cut(tree: Array, n_clusters: int) -> Array:
+    """Exactly that many clusters. SciPy's `fcluster` gives fewer where heights tie."""
+    count = len(tree) + 1
+    root = np.arange(2 * count - 1)
+    for merge in reversed(range(count - n_clusters)):
+        root[tree[merge, :2].astype(int)] = root[count + merge]
+    _, first, codes = np.unique(root[:count], return_index=True, return_inverse=True)
+    return first.argsort().argsort()[codes]
+
+
+def _silhouette(distances: Array, assignments: Array) -> float:
+    """scikit-learn's score, without a second's import. A lone network, or a lone cluster, scores 0."""
+    sizes, rows = np.bincount(assignments), np.arange(len(assignments))
+    if len(sizes) == 1:
+        return 0.0
+    sums = distances @ np.eye(len(sizes))[assignments]
+    own = sums[rows, assignments] / np.maximum(sizes[assignments] - 1, 1)
+    sums[rows, assignments] = np.inf
+    other = (sums / sizes).min(axis=1)
+    larger = np.maximum(own, other)
+    return float(np.mean((other - own) / np.where((larger > 0) & (sizes[assignments] > 1), larger, np.inf)))

@@ -1,0 +1,1 @@
+"""Networks as points of a Euclidean space."""

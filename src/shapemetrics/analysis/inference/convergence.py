@@ -1,0 +1,224 @@
+"""A distance against the number of stimuli or neurons that it is computed from."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from shapemetrics.analysis.inference.draws import require_units, root_seed, some_neurons, stream
+from shapemetrics.analysis.inference.pair import measure
+from shapemetrics.core.matching import read_pair
+from shapemetrics.core.metric import Metric, check_is_metric
+from shapemetrics.core.representation import Representation
+from shapemetrics.engine.folds import stimulus_groups
+from shapemetrics.engine.pairwise import DEFAULT_METRIC
+from shapemetrics.metrics.methods.unaligned import Unaligned
+from shapemetrics.support.checks import RandomState, check_choice, check_flag, check_integer
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import note, warns_once
+from shapemetrics.support.progress import progress_bar
+from shapemetrics.support.threads import as_completed, check_n_jobs
+from shapemetrics.support.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_BAND = (10, 90)
+_DEFAULT_SIZES = 8
+# An angle measured on fewer held-out stimuli than this is mostly noise.
+_LEAST_HELD_OUT = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Convergence:
+    """A distance at several sample sizes, as `sm.convergence` returns it.
+
+    Attributes
+    ----------
+    over : {'stimuli', 'neurons'}
+    sizes : array of int
+        Ascending numbers of stimuli (with `groups`, of groups) or of neurons.
+    mean, low, high : array
+        At each size, the mean distance over the random subsets, and its 10th and 90th percentiles.
+    held_out, held_out_low, held_out_high : array or None
+        The same for the distance on the stimuli outside each subset: NaN where fewer than 5 are left, and None
+        where there is no such curve.
+    metric : metric
+    """
+
+    over: str
+    sizes: Array
+    mean: Array
+    low: Array
+    high: Array
+    metric: Metric
+    held_out: Array | None = None
+    held_out_low: Array | None = None
+    held_out_high: Array | None = None
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The curves, with one row per size."""
+        import pandas as pd
+
+        names = ("mean", "low", "high", "held_out", "held_out_low", "held_out_high")
+        columns = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        return pd.DataFrame(columns, index=pd.Index(self.sizes, name=self.over), copy=True)
+
+    def __repr__(self) -> str:
+        ends = " to ".join(dict.fromkeys(f"{self.mean[k]:.3g} at {self.sizes[k]:,}" for k in (0, -1)))
+        return f"<Convergence over {self.over}: {self.metric!r}, {ends}>"
+
+
+@warns_once
+def convergence(
+    X: Any,
+    Y: Any,
+    metric: Metric = DEFAULT_METRIC,
+    *,
+    over: Literal["stimuli", "neurons"] = "stimuli",
+    sizes: Iterable[int] | None = None,
+    n_repeats: int = 20,
+    groups: Any = None,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Convergence:
+    """The distance on random subsets of the stimuli or neurons, against their size (Williams et al. 2021, Fig. 3).
+
+    A curve that still moves at its last size says that the sample is too small. Over stimuli, a metric that fits an
+    alignment also gets a held-out curve, unless its ground is Euclidean: the fit on each subset, measured on the
+    other stimuli as in `sm.estimate`. The two curves close in on the population distance from either side.
+
+    The bands show how subsets of these data differ. They are not confidence intervals, and close at the full size.
+
+    Parameters
+    ----------
+    X, Y : array
+        Stimuli × neurons, as for `metric.distance`.
+    metric : metric
+    over : {'stimuli', 'neurons'}
+        Both sides get the same stimuli, but each has its own draw of neurons.
+    sizes : sequence of int, optional
+        By default, up to 8 sizes in equal ratios, ending at all stimuli or at the narrower side's neurons.
+    n_repeats : int
+        The number of subsets at each size, each drawn without replacement.
+    groups : sequence or mapping, optional
+        One label per stimulus. Whole groups are then drawn, and `sizes` counts groups.
+    random_state : int or Generator
+    n_jobs, progress
+        As for `pairwise`.
+
+    Returns
+    -------
+    Convergence
+        With `.sizes`, `.mean`, `.low`, `.high`, `.held_out` and `.to_frame()`.
+
+    Examples
+    --------
+    >>> X, noise = np.random.default_rng(0).normal(size=(2, 400, 10))
+    >>> curve = sm.convergence(X, X + noise, sizes=[20, 300])
+    >>> curve.mean.round(1), curve.held_out.round(1)
+    (array([0.7, 0.8]), array([1. , 0.8]))
+    """
+    metric, kind = check_is_metric(metric), check_choice("over", over, ("stimuli", "neurons"))
+    repeats, seed, threads = check_integer("n_repeats", n_repeats), root_seed(random_state), check_n_jobs(n_jobs)
+    show = None if progress is None else check_flag("progress", progress)
+    pair = read_pair(X, Y)
+    subsets = _Stimuli(metric, pair, groups) if kind == "stimuli" else _Neurons(metric, pair, groups)
+    chosen = _check_sizes(sizes, subsets.smallest, subsets.largest)
+    if getattr(metric, "ground", None) == "euclidean":
+        note(
+            f"A Euclidean distance is not normalised, so it can grow with the number of {kind} without settling. "
+            "To see convergence, use ground='angular'."
+        )
+
+    refusals: dict[int, InputError] = {}
+
+    def draw(task: tuple[int, int]) -> tuple[float, float]:
+        place, repeat = task
+        try:
+            return subsets.distances(int(chosen[place]), stream(seed, int(chosen[place]), repeat))
+        except InputError as error:
+            refusals[place] = error
+            return np.nan, np.nan
+
+    values = np.full((2, len(chosen), repeats), np.nan)
+    # The largest come first, so that no thread is left alone with one at the end.
+    tasks = [(k, r) for k in reversed(range(len(chosen))) for r in range(1 if subsets.is_all(chosen[k]) else repeats)]
+    with (
+        progress_bar(show, len(tasks), "Subsampling", "subsets") as advance,
+        closing(as_completed(draw, tasks, threads)) as finished,
+    ):
+        for (place, repeat), both in finished:
+            values[:, place, repeat] = both
+            advance(1)
+    for place in sorted(refusals, reverse=True):
+        if np.isnan(values[0, place]).all():
+            if subsets.is_all(chosen[place]):
+                raise refusals[place]
+            raise InputError(f"No subset of {chosen[place]:,} {kind} has a distance. {refusals[place]}")
+        note(f"Some subsets of the {kind} have no variance, and were left out of the curve. Use larger sizes.")
+    in_sample, held_out = (_summarize(table) for table in values)
+    curves = () if np.isnan(held_out).all() else tuple(held_out)
+    return Convergence(kind, chosen, in_sample[0], in_sample[1], in_sample[2], metric, *curves)
+
+
+class _Stimuli:
+    def __init__(self, metric: Metric, pair: tuple[Representation, ...], groups: Any) -> None:
+        metric._check_shapes({one.label: one.shape for one in pair})
+        self.metric, self.pair, self.codes = metric, pair, stimulus_groups(groups, pair)
+        require_units(self.codes, 2, "A curve")
+        self.largest = int(self.codes.max()) + 1
+        self.smallest = min(max(5, self.largest // 100), self.largest)
+        # A Euclidean distance on the other stimuli would be on the scale of their number, not the subset's.
+        self.holds_out = not isinstance(metric, Unaligned) and getattr(metric, "ground", None) != "euclidean"
+
+    def is_all(self, size: int) -> bool:
+        return size == self.largest
+
+    def distances(self, size: int, rng: np.random.Generator) -> tuple[float, float]:
+        inside = np.isin(self.codes, rng.choice(self.largest, size, replace=False))
+        fitting, others = np.flatnonzero(inside), np.flatnonzero(~inside)
+        subsets = [one.take(fitting) for one in self.pair]
+        in_sample = measure(self.metric, *subsets)
+        if not self.holds_out or len(others) < _LEAST_HELD_OUT:
+            return in_sample, np.nan
+        tested = (replace(subset, test=one.take(others)) for subset, one in zip(subsets, self.pair, strict=True))
+        return in_sample, measure(self.metric, *tested)
+
+
+class _Neurons:
+    def __init__(self, metric: Metric, pair: tuple[Representation, ...], groups: Any) -> None:
+        if groups is not None:
+            raise InputError("groups are groups of stimuli, so they go with over='stimuli'. Drop groups.")
+        self.metric, self.pair = metric, pair
+        self.counts = [one.values.shape[metric._neuron_axis] for one in pair]
+        self.largest = min(self.counts)
+        self.smallest = min(max(2, self.largest // 100), self.largest)
+
+    def is_all(self, size: int) -> bool:
+        return size == max(self.counts)
+
+    def distances(self, size: int, rng: np.random.Generator) -> tuple[float, float]:
+        subsets = [some_neurons(one, size, self.metric._neuron_axis, rng) for one in self.pair]
+        return measure(self.metric, *subsets), np.nan
+
+
+def _check_sizes(sizes: Iterable[int] | None, smallest: int, largest: int) -> Array:
+    if sizes is None:
+        return np.unique(np.geomspace(smallest, largest, _DEFAULT_SIZES).round().astype(int))
+    listed = list(sizes) if np.iterable(sizes) and not isinstance(sizes, str) else []
+    if not listed:
+        raise InputError(f"sizes must be a list of whole numbers from 1 to {largest}, but it is {sizes!r:.60}.")
+    return np.unique([check_integer("Each of the sizes", size, 1, largest) for size in listed])
+
+
+def _summarize(table: Array) -> Array:
+    """The mean and the band of each row of sizes × repeats, where NaN is a repeat that has no value."""
+    summary = np.full((3, len(table)), np.nan)
+    for place, row in enumerate(table):
+        if len(known := row[~np.isnan(row)]):
+            summary[:, place] = known.mean(), *np.percentile(known, _BAND)
+    return summary

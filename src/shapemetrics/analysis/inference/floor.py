@@ -1,0 +1,206 @@
+"""How far a recording is from itself, given its trial-to-trial noise."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shapemetrics.analysis.inference.draws import root_seed, stream
+from shapemetrics.analysis.inference.pair import measure
+from shapemetrics.core.labels import label_text
+from shapemetrics.core.matching import list_items
+from shapemetrics.core.metric import Metric, check_is_metric
+from shapemetrics.core.representation import Representation
+from shapemetrics.core.trials import Moments, Trials
+from shapemetrics.engine.execution import Execution
+from shapemetrics.engine.pairwise import DEFAULT_METRIC
+from shapemetrics.support.checks import RandomState, check_integer
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.notes import warns_once
+from shapemetrics.support.progress import progress_bar
+from shapemetrics.support.threads import as_completed
+from shapemetrics.support.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DEFAULT_SPLITS = 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NoiseFloor:
+    """Each recording's split-half distance, as `sm.noise_floor` returns it.
+
+    `floor["label"]` is one recording's, `dict(floor)` has all, and `float(floor)` is that of a single recording.
+
+    Attributes
+    ----------
+    labels : tuple of str
+    values : array
+        Per recording, the mean over the splits.
+    splits : array
+        Recordings × splits: the distance between the halves of each.
+    metric : metric
+    """
+
+    labels: tuple[str, ...]
+    splits: Array
+    metric: Metric
+
+    @property
+    def values(self) -> Array:
+        return self.splits.mean(axis=1)
+
+    def keys(self) -> tuple[str, ...]:
+        return self.labels
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row per recording: the mean over the splits, and their standard deviation."""
+        import pandas as pd
+
+        table = {"noise_floor": self.values, "std": self.splits.std(axis=1)}
+        return pd.DataFrame(table, index=pd.Index(self.labels, name="label"))
+
+    def __getitem__(self, label: object) -> float:
+        if (text := label_text(label)) not in self.labels:
+            raise InputError(f"There is no {text!r}. The labels are {listing(self.labels)}.")
+        return float(self.values[self.labels.index(text)])
+
+    def __contains__(self, label: object) -> bool:
+        return label_text(label) in self.labels
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype=dtype)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.labels)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __float__(self) -> float:
+        if len(self) > 1:
+            raise InputError(f"There are {len(self)} recordings, so there is no one number. Use .values, or a label.")
+        return float(self.values[0])
+
+    def __repr__(self) -> str:
+        low, high = self.values.min(), self.values.max()
+        found = f"{low:.3g}" if len(self) == 1 else f"{len(self)} recordings, from {low:.3g} to {high:.3g}"
+        return f"<NoiseFloor: {self.metric!r}, {found}>"
+
+
+@warns_once
+def noise_floor(
+    trials: Any,
+    metric: Metric = DEFAULT_METRIC,
+    *,
+    n_splits: int = DEFAULT_SPLITS,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> NoiseFloor:
+    """The distance of each recording from itself, between two random halves of every stimulus's repeats.
+
+    Two noisy recordings of one signal are not 0 apart, and this shows how far apart to expect them. It errs on the
+    high side, by √2 where the noise is small, because each half has only half of the repeats.
+
+    Parameters
+    ----------
+    trials : Trials, or a collection of them
+        Every stimulus needs 2 repeats, or 4 where the metric needs 2 in each half, as `Gaussian` does. An array of
+        stimuli × repeats × neurons also serves as one recording.
+    metric : metric
+        To go with a result `D`, pass `D.metric`.
+    n_splits : int
+        The number of random splits to average over.
+    random_state : int or Generator
+    n_jobs, progress
+        As for `pairwise`.
+
+    Returns
+    -------
+    NoiseFloor
+        With `.labels`, `.values`, `floor["label"]`, `.to_frame()`, and for one recording `float(floor)`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> signal, noise = rng.normal(size=(50, 1, 4)), rng.normal(size=(50, 8, 4))
+    >>> round(float(sm.noise_floor(sm.Trials(signal + noise))), 1)
+    0.7
+    >>> sm.noise_floor({"quiet": signal + noise / 10, "noisy": signal + noise}).values.round(1)
+    array([0.1, 0.7])
+    """
+    metric, splits, seed = check_is_metric(metric), check_integer("n_splits", n_splits), root_seed(random_state)
+    execution = Execution(n_jobs=n_jobs, progress=progress)
+    single = not isinstance(trials, Mapping) and (
+        isinstance(trials, Trials | Moments) or len(getattr(trials, "shape", ())) in (2, 3)
+    )
+    items = list_items({"trials": trials} if single else trials)
+    metric = metric._bind({item.label: item.shape for item in items})
+    values = np.empty((len(items), splits))
+    with (
+        progress_bar(progress, len(items), "Splitting", "recordings") as advance,
+        closing(
+            as_completed(
+                lambda k: split_halves(metric, _as_trials(items[k].read()), splits, seed),
+                range(len(items)),
+                execution.threads,
+            )
+        ) as finished,
+    ):
+        for place, distances in finished:
+            values[place] = distances
+            advance(1)
+    return NoiseFloor(tuple(item.label for item in items), values, metric)
+
+
+def can_split(recording: Representation) -> bool:
+    return recording.repeats is not None and min(map(len, recording.repeats)) > 1
+
+
+def split_halves(metric: Metric, recording: Representation, splits: int, seed: int) -> Array:
+    """The distance between the halves of each split. It does not depend on the label, or on other recordings."""
+    assert recording.repeats is not None
+    distances = np.empty(splits)
+    counts = np.array([len(repeats) for repeats in recording.repeats])
+    trials, stimulus = np.concatenate(recording.repeats), np.repeat(np.arange(len(counts)), counts)
+    place = np.arange(len(trials)) - (np.cumsum(counts) - counts)[stimulus]
+    for split in range(splits):
+        rng = stream(seed, split)
+        shuffled = trials[np.lexsort((rng.random(len(trials)), stimulus))]
+        # The odd repeat goes to either half, so that neither is the noisier one throughout.
+        first = (counts + rng.integers(2, size=len(counts))) // 2
+        in_first = place < first[stimulus]
+        halves = _half(recording, shuffled[in_first], first), _half(recording, shuffled[~in_first], counts - first)
+        try:
+            distances[split] = measure(metric, *halves)
+        except InputError as error:
+            raise InputError(f"With the repeats split in two halves: {error}") from error
+    return distances
+
+
+def _half(recording: Representation, trials: Array, counts: Array) -> Representation:
+    starts = np.cumsum(counts) - counts
+    means = np.add.reduceat(trials, starts) / counts[:, None]
+    return replace(recording, values=means, repeats=tuple(np.split(trials, starts[1:])))
+
+
+def _as_trials(recording: Representation) -> Representation:
+    if recording.repeats is None:
+        if recording.values.ndim != 3:
+            raise InputError(
+                f"{recording.label!r} has shape {recording.shape} and no repeats, but a noise floor needs single "
+                "trials. Pass sm.Trials(responses, conditions), or an array of stimuli × repeats × neurons."
+            )
+        recording = replace(recording, values=recording.values.mean(axis=1), repeats=tuple(recording.values))
+    if not can_split(recording):
+        once = [k for k, repeats in enumerate(recording.repeats or ()) if len(repeats) < 2]
+        names = once if recording.stimuli is None else [recording.stimuli[k] for k in once]
+        raise InputError(
+            f"{recording.label!r} has only one repeat of {counted(len(once), 'stimulus', 'stimuli')} "
+            f"({listing(names, 4)}), but splitting in halves needs 2. Drop those stimuli."
+        )
+    return recording

@@ -1,0 +1,178 @@
+"""Whether two representations are closer than they would be with the stimuli shuffled."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shapemetrics.analysis.inference.draws import require_units, root_seed, stream
+from shapemetrics.core.matching import Item
+from shapemetrics.core.metric import Metric, check_is_metric
+from shapemetrics.core.representation import Representation
+from shapemetrics.engine.execution import Execution
+from shapemetrics.engine.folds import stimulus_groups
+from shapemetrics.engine.pairwise import DEFAULT_METRIC
+from shapemetrics.engine.problem import Problem
+from shapemetrics.engine.run import solve
+from shapemetrics.metrics.convolutional import Convolutional
+from shapemetrics.metrics.linear import Whitened
+from shapemetrics.metrics.permutation import Permutation, SoftMatching
+from shapemetrics.metrics.procrustes import Procrustes
+from shapemetrics.numerics.linalg import narrow_factor, norm
+from shapemetrics.support.checks import RandomState, check_integer
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import note, warns_once
+from shapemetrics.support.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Distances this close, relative to their scale, are equal but for rounding.
+_TIE = 1e-7
+# Among fewer shuffles, all may by chance leave the stimuli in place.
+_SURELY_MOVED = 9
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PermutationTest:
+    """What `sm.permutation_test` returns.
+
+    Attributes
+    ----------
+    distance : float
+        With the stimuli in their true order.
+    null : array
+        The distance after each shuffle.
+    pvalue : float
+    metric : metric
+    """
+
+    distance: float
+    null: Array
+    pvalue: float
+    metric: Metric
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row: the distance, the null's mean and standard deviation, the p-value and the number of shuffles."""
+        import pandas as pd
+
+        row = {"distance": self.distance, "null_mean": self.null.mean(), "null_std": self.null.std()}
+        return pd.DataFrame([row | {"pvalue": self.pvalue, "n_permutations": len(self.null)}])
+
+    def __repr__(self) -> str:
+        return (
+            f"<PermutationTest: {self.metric!r}, {self.distance:.3g} against {self.null.mean():.3g} shuffled, "
+            f"p = {self.pvalue:.3g}>"
+        )
+
+
+@warns_once
+def permutation_test(
+    X: Any,
+    Y: Any,
+    metric: Metric = DEFAULT_METRIC,
+    *,
+    n_permutations: int = 999,
+    groups: Any = None,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    memory_limit: int | str | None = None,
+    progress: bool | None = None,
+) -> PermutationTest:
+    """Test whether X and Y are closer than they are with the stimuli of Y shuffled.
+
+    p = (1 + the number of shuffles that are at least as close) / (1 + `n_permutations`). The alignment is fitted
+    anew after each shuffle, so the null overfits as much as the distance does. A small p says that the two are
+    related, not that they are alike.
+
+    Parameters
+    ----------
+    X, Y : array
+        Stimuli × neurons, as for `metric.distance`.
+    metric : metric
+    n_permutations : int
+    groups : sequence or mapping, optional
+        One label per stimulus, for rows that are not independent, such as the time bins of one stimulus. Whole
+        groups then change places with others of their size, and keep their inner order.
+    random_state : int or Generator
+    n_jobs, memory_limit, progress
+        As for `pairwise`.
+
+    Returns
+    -------
+    PermutationTest
+        With `.distance`, `.null`, `.pvalue` and `.to_frame()`.
+
+    Examples
+    --------
+    >>> X, noise = np.random.default_rng(0).normal(size=(2, 40, 5))
+    >>> sm.permutation_test(X, X + 2 * noise, n_permutations=99).pvalue
+    0.01
+    """
+    metric, count = check_is_metric(metric), check_integer("n_permutations", n_permutations)
+    execution = Execution(n_jobs=n_jobs, memory_limit=memory_limit, progress=progress)
+    pair = metric._read_pair(X, Y)
+    blocks, seed = _exchangeable(stimulus_groups(groups, pair)), root_seed(random_state)
+    measured, (first, second), scale = _on_features(metric, pair)
+
+    fixed = Item(first.label, first.copy, None, first.shape, None, whole=False)
+    shuffles = [
+        Item(second.label, partial(_shuffled, second, blocks, seed, k), None, second.shape, None, whole=False)
+        for k in range(count + 1)
+    ]
+    values = solve(Problem(measured, [fixed], shuffles), execution).values[0]
+    tie = _TIE * (scale or values.max())
+    if count >= _SURELY_MOVED and np.ptp(values) <= tie:
+        note(
+            "Every shuffle gives the same distance, but for rounding, so p = 1 says nothing of the pair. Check that "
+            "both sides vary between stimuli, in comparable units, and that the metric cannot match any two of them."
+        )
+    as_close = int(np.count_nonzero(values <= values[0] + tie))
+    return PermutationTest(float(values[0]), values[1:], as_close / (count + 1), metric)
+
+
+def _exchangeable(codes: Array) -> list[Array]:
+    """For each size of group, a table of groups × their rows."""
+    require_units(codes, 2, "A permutation test")
+    sizes, by_group = np.bincount(codes), np.argsort(codes, kind="stable")
+    blocks = [by_group[sizes[codes[by_group]] == size].reshape(-1, size) for size in np.unique(sizes)]
+    if all(len(block) == 1 for block in blocks):
+        raise InputError(
+            "A group can change places only with another of its size, but no two groups have the same number of "
+            "rows. Trim the groups to one length, or average each into one row."
+        )
+    # Factorials are capped, since only small counts matter.
+    orders = np.prod([np.arange(1, min(len(block), 5) + 1, dtype=float).prod() for block in blocks[:64]])
+    if orders < 20:
+        note(f"These stimuli can be shuffled in only {orders:.0f} ways, so p cannot be expected below 1/{orders:.0f}.")
+    return blocks
+
+
+def _shuffled(representation: Representation, blocks: list[Array], seed: int, number: int) -> Representation:
+    """Shuffle 0 is the true order: it takes the same path as the others, so that ties are seen."""
+    if number == 0:
+        return representation
+    rng, order = stream(seed, number), np.empty(len(representation.values), dtype=np.intp)
+    for block in blocks:
+        order[block] = block[rng.permutation(len(block))]
+    return representation.take(order)
+
+
+def _on_features(metric: Metric, pair: tuple[Representation, ...]) -> tuple[Metric, list[Representation], float]:
+    """A cheaper problem with the same distances, and their scale where it is known.
+
+    The features of the named metrics are shuffled along with their stimuli, so they are computed once.
+    """
+    angular = getattr(metric, "ground", None) == "angular"
+    # The rows of a feature map's features are positions, not stimuli.
+    by_position = isinstance(metric, Convolutional) and metric.spatial != "flatten"
+    if by_position or not isinstance(metric, Procrustes | Whitened | Permutation | SoftMatching):
+        return metric, list(pair), float(angular)
+    group, features = metric._group(pair[0].shape), [metric._featurize(one) for one in pair]
+    if group._any_basis:
+        features = [narrow_factor(matrix, centered=metric.center) for matrix in features]
+    # An error in the angle moves a Euclidean distance by the smaller norm. The larger adds only its last digits.
+    smaller, larger = sorted(norm(matrix) * group._weight(matrix.shape[1]) for matrix in features)
+    scale = 1.0 if angular else smaller + 1e-6 * larger
+    return metric.on_features(), [Representation(one.label, A) for one, A in zip(pair, features, strict=True)], scale

@@ -1,0 +1,141 @@
+"""Distances at equal numbers of neurons."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from shapemetrics.analysis.inference.draws import root_seed, some_neurons, stream
+from shapemetrics.core.distances import Distances, provenance
+from shapemetrics.core.matching import Item, matched_items
+from shapemetrics.core.metric import Metric, check_is_metric
+from shapemetrics.core.representation import Representation
+from shapemetrics.engine.execution import Execution, Precision
+from shapemetrics.engine.pairwise import DEFAULT_METRIC
+from shapemetrics.engine.problem import Problem, make_problem
+from shapemetrics.engine.run import solve
+from shapemetrics.support.checks import RandomState, check_integer
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.files import PathLike
+from shapemetrics.support.notes import collected, note, summarize
+from shapemetrics.support.progress import progress_bar
+
+
+def subsampled_pairwise(
+    networks: Any,
+    metric: Metric = DEFAULT_METRIC,
+    *,
+    n_neurons: int | None = None,
+    n_repeats: int = 20,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    precision: Precision = "float64",
+    memory_limit: int | str | None = None,
+    device: str = "cpu",
+    checkpoint: PathLike | None = None,
+    client: Any = None,
+    progress: bool | None = None,
+) -> Distances:
+    """The mean distance between every two recordings, over random subsets of equally many neurons.
+
+    Recordings differ in yield, and yield alone moves a distance. Each repeat draws one subset per recording and uses
+    it for all of that recording's pairs, so each repeat is a metric, and so is their mean.
+
+    Parameters
+    ----------
+    networks, metric
+        As for `pairwise`.
+    n_neurons : int, optional
+        The size of every subset (for feature maps, in channels). By default, that of the smallest recording.
+    n_repeats : int
+    random_state : int or Generator
+        With its label, this settles a recording's subsets, whichever other recordings there are.
+    n_jobs, precision, memory_limit, device, checkpoint, client, progress
+        As for `pairwise`.
+
+    Returns
+    -------
+    Distances
+        `.details` has 'n_neurons', 'n_repeats' and, with several repeats, 'standard_error': the largest of any
+        pair's mean, which more repeats reduce. `.shapes` are those of the subsets.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> neurons = rng.normal(size=(60, 30)) @ rng.normal(size=(30, 405))
+    >>> areas = {"a": neurons[:, :200], "b": neurons[:, 200:400], "few": neurons[:, 400:]}
+    >>> D = sm.pairwise(areas)
+    >>> round(D["a", "b"], 1), round(D["a", "few"], 1)
+    (0.2, 1.1)
+    >>> D = sm.subsampled_pairwise(areas)
+    >>> round(D["a", "b"], 1), round(D["a", "few"], 1)
+    (1.2, 1.1)
+    """
+    metric, repeats, seed = check_is_metric(metric), check_integer("n_repeats", n_repeats), root_seed(random_state)
+    execution = Execution(
+        n_jobs=n_jobs,
+        precision=precision,
+        memory_limit=memory_limit,
+        device=device,
+        checkpoint=checkpoint,
+        client=client,
+        progress=progress,
+    )
+    with collected() as notes:
+        items, axis = matched_items(networks), metric._neuron_axis
+        if any(item.layout not in (None, getattr(metric, "layout", item.layout)) for item in items):
+            make_problem(
+                metric, networks
+            )  # refuses a layout that contradicts the named axes, which subsets do not keep
+        count = _check_count(n_neurons, {item.label: item.shape[axis] for item in items})
+        shapes = {item.label: _subset(item, count, axis, seed, 0).shape for item in items}
+        metric = metric._bind(shapes)
+        metric._check_shapes(shapes)
+        if count == 1:
+            note("With one neuron per recording, these distances say little. Leave out the smallest recordings.")
+
+        mean, spread = np.zeros((2, len(items), len(items)))
+        digests = [xxhash.xxh3_128() for _ in items]
+        with progress_bar(progress, repeats, "Subsampling", "repeats") as advance:
+            for repeat in range(repeats):
+                problem = Problem(metric, [_subset(item, count, axis, seed, repeat) for item in items])
+                part = f"subset {repeat + 1} of {counted(count, 'neuron')}"
+                result = solve(problem, replace(execution, part=part, progress=False))
+                # Welford's update.
+                step = result.values - mean
+                mean += step / (repeat + 1)
+                spread += step * (result.values - mean)
+                for digest, record in zip(digests, provenance(result).rows, strict=True):
+                    digest.update(str(record.hash).encode())
+                advance(1)
+    details: dict[str, Any] = {"precision": precision, "n_neurons": count, "n_repeats": repeats}
+    if repeats > 1:
+        details["standard_error"] = float(np.sqrt(spread.max() / (repeats - 1) / repeats))
+    # The hashes are those of the subsets, so that these values are never taken for the whole recordings'.
+    rows, _ = problem.records([digest.hexdigest() for digest in digests])
+    return Distances(mean, rows, metric, result.kind, None, summarize(notes), details=details)
+
+
+def _check_count(n_neurons: int | None, counts: dict[str, int]) -> int:
+    if n_neurons is None:
+        return min(counts.values())
+    count = check_integer("n_neurons", n_neurons)
+    if short := [label for label in counts if counts[label] < count]:
+        raise InputError(
+            f"n_neurons is {count:,}, but {counted(len(short), 'recording has', 'recordings have')} fewer: "
+            f"{listing(short, 4)}. Use n_neurons={min(counts.values())} or fewer, or leave them out with .select."
+        )
+    return count
+
+
+def _subset(item: Item, count: int, axis: int, seed: int, repeat: int) -> Item:
+    shape = list(item.shape)
+    shape[axis] = count
+    load = partial(_read_subset, item, count, axis, seed, repeat)
+    return Item(item.label, load, item.source, tuple(shape), None, whole=False)
+
+
+def _read_subset(item: Item, count: int, axis: int, seed: int, repeat: int) -> Representation:
+    return some_neurons(item.read(), count, axis, stream(seed, repeat, item.label))

@@ -1,0 +1,1 @@
+"""Confidence intervals for a distance, over the population of stimuli."""

@@ -1,0 +1,178 @@
+"""Bounds for metrics that fit an alignment.
+
+No alignment beats the fitted one in sample, so the in-sample distance is at most what the population's best alignment
+gives there. No alignment beats that one in the population, so a held-out distance is on average too large. With the
+alignment held fixed, both are functions of sums over stimuli, and leaving a stimulus out is a subtraction.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapemetrics.analysis.intervals.bounder import Bounder
+from shapemetrics.analysis.intervals.jackknife import TINY, Bounds, angle_bounds, fisher, standard_error
+from shapemetrics.core.comparer import Cost, Prepared
+from shapemetrics.core.representation import Representation
+from shapemetrics.metrics.features.base import Fit
+from shapemetrics.metrics.groups.base import Group, Match
+from shapemetrics.metrics.groups.transport import Coupling
+from shapemetrics.metrics.methods.ground import require_variance
+from shapemetrics.metrics.methods.unseen import restrict
+from shapemetrics.metrics.recipe import Recipe
+from shapemetrics.numerics.linalg import narrow_factor, norm, pad_columns
+from shapemetrics.support.notes import note
+from shapemetrics.support.types import Array, Shape
+
+
+@dataclass
+class AlignedBounder(Bounder):
+    metric: Recipe
+    group: Group
+
+    def __post_init__(self) -> None:
+        fold_of = self.design.fold_of
+        folds = [fold_of == fold for fold in range(fold_of.max() + 1)] if self.upper else []
+        self.splits = [(np.flatnonzero(~held), np.flatnonzero(held)) for held in folds]
+        # The stimuli's groups, in the order in which they are measured.
+        self.codes = self.design.codes[np.concatenate([held for _, held in self.splits] or [np.arange(len(fold_of))])]
+
+    def prepare(self, representation: Representation) -> Prepared:
+        """Per fit, the features that it is fitted and measured on; per stimulus, what none of them holds."""
+        any_basis = self.group._any_basis
+        means = Representation(representation.label, representation.matrix(), representation.eps)
+        fitted, measured, unmatched = [], [], []
+        for fitting, held in self.splits:
+            fit = self.metric._fit(means.take(fitting), any_basis=any_basis, warn=False)
+            if not (self.group._mixes and _sees_everything(fit)):
+                fit = restrict(fit, self.group, any_basis=any_basis)
+            new, unseen = _hold_out(fit, means.values[held])
+            # Whitening sets the norm of the fitting stimuli as a whole, so fewer of them are each larger.
+            shrink = (len(fitting) / len(means.values)) ** (1 - getattr(self.metric, "alpha", 1))
+            fitted.append(fit.values)
+            measured.append(new * math.sqrt(shrink))
+            unmatched.append(unseen * shrink)
+        if not self.upper:
+            fit = self.metric._fit(means, any_basis=any_basis)
+            measured.append(narrow_factor(fit.values, centered=fit.centered) if any_basis else fit.values)
+            unmatched.append(np.zeros(len(fit.values)))
+            if getattr(self.metric, "alpha", 1) < 1 and not np.ptp(means.values, axis=0).all():
+                note(
+                    "Some neurons do not vary on these stimuli. If they respond to others, however rarely, whitening "
+                    "gives them weight in the population, and the interval can miss: it holds for the neurons that "
+                    "vary here. Drop the silent ones, or use Procrustes().",
+                    representation.label,
+                )
+
+        unseen = np.concatenate(unmatched)
+        squares = np.concatenate([_row_squares(features) for features in measured]) + unseen
+        size = math.sqrt(squares.sum())
+        require_variance(size, self.metric.ground, representation.label)
+        scale = 1 / size if self.metric.ground == "angular" else self.group._weight(measured[0].shape[1])
+        return {
+            "squares": squares * scale**2,
+            "unmatched": unseen * scale**2,
+            "widths": np.array([features.shape[1] for features in measured]),
+            **{f"fitted {k}": features for k, features in enumerate(fitted)},
+            **{f"measured {k}": features * scale for k, features in enumerate(measured)},
+        }
+
+    def bounds(self, first: Prepared, second: Prepared) -> Bounds:
+        residuals = []
+        for k in range(len(first["widths"])):
+            A, B = (side[f"measured {k}"][:, : side["widths"][k]] for side in (first, second))
+            fitted = [side[f"fitted {k}"][:, : side["widths"][k]] for side in (first, second) if self.upper]
+            residuals.append(_residual_squares(self.group._match(*fitted or (A, B)), A, B))
+        errors = np.concatenate(residuals) + first["unmatched"] + second["unmatched"]
+        parts = np.array([np.bincount(self.codes, part) for part in (errors, first["squares"], second["squares"])])
+
+        z = _fisher(*parts.sum(axis=1))
+        error, reach = standard_error(_fisher(*_without_each(parts)), self.design.confidence)
+        rank = int(max(first["widths"][0], second["widths"][0]))
+        widening = _for_folds(float(z), reach * error) if self.upper else self._for_whitening(rank, parts.shape[1])
+        if self.metric.ground == "angular":
+            return angle_bounds(float(z), widening * reach * error)
+
+        total, stimuli = float(parts[0].sum()), len(self.codes)
+        if total <= TINY * parts[1:].sum():
+            return Bounds(*[math.sqrt(total)] * 3)
+        # Relative to the mean squared residual, whose bounds are set on a log scale.
+        left_out = (total - parts[0]) / total * stimuli / (stimuli - np.bincount(self.codes))
+        error, reach = standard_error(left_out, self.design.confidence)
+        return Bounds(
+            *(math.sqrt(total) * math.exp(min(sign * widening * reach * error / 2, 100)) for sign in (0, -1, 1))
+        )
+
+    def _for_whitening(self, rank: int, units: int) -> float:
+        """How much to widen the lower end, since whitening is learned too, which the jackknife does not see.
+
+        Each stimulus has a leverage of rank / stimuli on it. The power is the one that restored coverage.
+        """
+        leverage = (1 - getattr(self.metric, "alpha", 1)) * min(rank, units - 1) / units
+        return 1 / (1 - leverage) ** 2
+
+    def cost(self, shape: Shape) -> Cost:
+        rows, fits = shape[0], max(len(self.splits), 1)
+        full = self.metric._width or shape[-1]
+        width = min(full, rows) if self.group._any_basis else full
+        prepared = 8 * rows * (fits * width + 2)
+        # Pairs are gone through one at a time, so their scratch space is the tile's.
+        operations = fits * (4 * rows * width**2 + 40 * width**3 + 1e7)
+        return Cost(prepared, 2 * prepared + 64 * rows * full, 64, operations, 48 * rows * width + 64 * width**2)
+
+
+def _for_folds(z: float, margin: float) -> float:
+    """How much to widen the upper end, since each fold is also fitted on by the others.
+
+    Where the two sides have next to nothing in common, that doubles the variance of the held-out cosine, and the
+    jackknife sees half. The effect fades once the cosine stands clear of 0.
+    """
+    doubtful = math.sqrt(2) * margin
+    return math.sqrt(2 if z <= doubtful else 1 + (doubtful / z) ** 2)
+
+
+def _sees_everything(fit: Fit) -> bool:
+    """Whether the features are plainly of full rank, which a Cholesky factor shows sooner than their spectrum."""
+    if fit.values.shape[1] >= len(fit.values):
+        return False
+    gram = fit.values.T @ fit.values
+    gram.flat[:: len(gram) + 1] -= max(4 * fit.floor.noise**2, 1e-10 * np.trace(gram))
+    try:
+        np.linalg.cholesky(gram)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def _hold_out(fit: Fit, responses: Array) -> tuple[Array, Array]:
+    """The features of new stimuli, and each one's squared norm along directions that the fit never saw."""
+    features, dropped = fit.transform(responses)
+    if dropped <= TINY * norm(features) ** 2:
+        return features, np.zeros(len(responses))
+    return features, np.array([fit.transform(row[None])[1] for row in responses])
+
+
+def _row_squares(matrix: Array) -> Array:
+    return np.einsum("ij,ij->i", matrix, matrix)
+
+
+def _residual_squares(match: Match, A: Array, B: Array) -> Array:
+    """Each stimulus's share of `match.residual(A, B)` squared."""
+    if isinstance(match, Coupling):
+        rows, columns = np.nonzero(match.plan)
+        differences = A[:, rows] * math.sqrt(A.shape[1]) - B[:, columns] * math.sqrt(B.shape[1])
+        return differences**2 @ match.plan[rows, columns]
+    moved = match.apply(B)
+    return _row_squares(pad_columns(A, moved.shape[1]) - moved)
+
+
+def _without_each(parts: Array) -> Array:
+    """The sums of each row, with each entry left out in turn."""
+    return np.maximum(parts.sum(axis=1, keepdims=True) - parts, 0)
+
+
+def _fisher(errors: Array, first: Array, second: Array) -> Array:
+    """Fisher's z from ‖A − B‖², ‖A‖² and ‖B‖². A side with no variance is at a right angle."""
+    a, b = np.sqrt(first), np.sqrt(second)
+    scale = np.where(a * b > 0, 2 * a * b, np.inf)
+    return fisher((errors - (a - b) ** 2) / scale, ((a + b) ** 2 - errors) / scale)

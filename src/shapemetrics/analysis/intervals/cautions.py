@@ -1,0 +1,64 @@
+"""What is easy to misread in an interval."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from shapemetrics.analysis.inference.floor import DEFAULT_SPLITS, can_split, split_halves
+from shapemetrics.core.metric import Metric
+from shapemetrics.core.representation import Representation
+from shapemetrics.metrics.cka import CKA
+from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.numerics.linalg import norm
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import captured, note
+from shapemetrics.support.types import Array
+
+
+def share_of_unrelated(metric: Metric, representation: Representation) -> float:
+    """Two unrelated representations are the hypotenuse of their shares apart."""
+    if not isinstance(metric, ShapeSpace) or metric.ground == "angular":
+        return math.pi / 2 / math.sqrt(2)
+    features = metric._featurize(representation)
+    return norm(features) * metric._group(representation.shape)._weight(features.shape[1])
+
+
+def too_wide(low: Array, high: Array, unrelated: Array) -> Array:
+    """Which intervals cannot place a pair within a third of the way from equal to unrelated."""
+    return high - low > unrelated / 3
+
+
+def note_width(metric: Metric, subject: str, labels: Iterable[str | None] = (None,)) -> None:
+    biased = isinstance(metric, CKA) and not metric.debiased
+    message = (
+        f"{subject} more than a third of the way from equal to unrelated, which is too wide to say much. "
+        f"More stimuli narrow an interval{', and so can debiased=True' if biased else ''}."
+    )
+    for label in labels:
+        note(message, label)
+
+
+def floor_of(metric: Metric, recording: Representation, seed: int) -> float | None:
+    """The noise floor, where the recording has one."""
+    if not can_split(recording):
+        return None
+    try:
+        with captured():
+            return float(split_halves(metric, recording, DEFAULT_SPLITS, seed).mean())
+    except InputError:  # a half with no variance
+        return None
+
+
+def note_trials(floors: Mapping[str, float], labels: Iterable[str | None] = (None,)) -> None:
+    """Say what the interval of trials leaves out, with whichever noise floors there are."""
+    ends = dict.fromkeys(f"{end(floors.values()):.3g}" for end in (min, max) if floors)
+    floor = (
+        f"The noise floor, the distance between two halves of one recording, is {' to '.join(ends)}."
+        if floors
+        else "There are too few repeats to measure a noise floor."
+    )
+    message = (
+        "Intervals cover the sampling of stimuli only. Trial noise is part of the distance, so two noisy recordings "
+        f"of one signal are not 0 apart. {floor}"
+    )
+    for label in labels:
+        note(message, label)

@@ -1,0 +1,166 @@
+"""Intervals for all pairs."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from shapemetrics.analysis.inference.draws import root_seed
+from shapemetrics.analysis.intervals.bounder import Bounder
+from shapemetrics.analysis.intervals.cautions import floor_of, note_trials, note_width, share_of_unrelated, too_wide
+from shapemetrics.analysis.intervals.methods import make_bounder, make_design, settle
+from shapemetrics.core.comparer import Comparer
+from shapemetrics.core.distances import Distances
+from shapemetrics.core.matching import Item
+from shapemetrics.core.metric import Metric
+from shapemetrics.engine.execution import Execution, Precision
+from shapemetrics.engine.pairwise import DEFAULT_METRIC
+from shapemetrics.engine.problem import Problem, make_problem
+from shapemetrics.engine.reuse import with_earlier
+from shapemetrics.engine.run import solve
+from shapemetrics.support.checks import RandomState
+from shapemetrics.support.errors import InputError, counted
+from shapemetrics.support.files import PathLike
+from shapemetrics.support.notes import collected, summarize
+from shapemetrics.support.threads import map_threads
+from shapemetrics.support.types import Array
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _End(Problem):
+    """One end of every pair's interval."""
+
+    bounder: Bounder
+
+    def comparer(self, precision: str) -> Comparer:
+        return self.bounder
+
+
+def pairwise_intervals(
+    networks: Any,
+    metric: Metric = DEFAULT_METRIC,
+    *,
+    confidence: float = 0.95,
+    groups: Any = None,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    precision: Precision = "float64",
+    memory_limit: int | str | None = None,
+    device: str = "cpu",
+    checkpoint: PathLike | None = None,
+    reuse: Distances | PathLike | None = None,
+    client: Any = None,
+    progress: bool | None = None,
+) -> Distances:
+    """The distance between every two representations, each with the interval of `sm.estimate`.
+
+    Each interval holds for its own pair: they are not simultaneous.
+
+    Parameters
+    ----------
+    networks
+        As for `pairwise`.
+    metric, confidence, groups, random_state
+        As for `estimate`. All pairs share one set of folds.
+    n_jobs, memory_limit, checkpoint, reuse, client, progress
+        As for `pairwise`. Earlier bounds are reused where the confidence, groups and folds are the same.
+    precision, device
+        As for `pairwise`, for the distances. The bounds are always computed in float64, on the CPU.
+
+    Returns
+    -------
+    Distances
+        The in-sample distances, with `.low`, `.high` and `.details['confidence']`. For trials with at least 2 repeats,
+        `.details['noise_floor']` has each recording's split-half distance.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> D = sm.pairwise_intervals(rng.normal(size=(200, 5)) + rng.normal(size=(3, 200, 5)))
+    >>> bool(D.low[0, 1] < np.pi / 3 < D.high[0, 1])
+    True
+    """
+    execution = Execution(
+        n_jobs=n_jobs,
+        precision=precision,
+        memory_limit=memory_limit,
+        device=device,
+        checkpoint=checkpoint,
+        reuse=reuse,
+        client=client,
+        progress=progress,
+    )
+    problem, execution = with_earlier(make_problem(metric, networks), execution, metric)
+    return solve_intervals(problem, execution, confidence=confidence, groups=groups, random_state=random_state)
+
+
+def solve_intervals(
+    problem: Problem,
+    execution: Execution,
+    *,
+    confidence: float = 0.95,
+    groups: Any = None,
+    random_state: RandomState = 0,
+) -> Distances:
+    """The problem's distances with their bounds. `precision` and `device` apply to the distances alone."""
+    if problem.rows[0].test is not None:
+        raise InputError("Intervals hold out stimuli by themselves, so they take no test set. Drop one of the two.")
+    metric, earlier = problem.metric, execution.reuse
+    design = make_design(metric, problem.items, confidence, groups, random_state)
+    resampling = xxhash.xxh3_64_hexdigest(np.array([design.codes, design.fold_of], dtype="<i8").tobytes())
+    own: dict[str, Any] = {"confidence": design.confidence, "resampling": resampling}
+
+    def end(name: str, hashes: Counter[str | None]) -> Array:
+        bounder = make_bounder(metric, problem.rows[0].shape, design, upper=name == "high")
+        run = replace(
+            execution,
+            precision="float64",
+            device="cpu",
+            reuse=_earlier_end(earlier, name, own, hashes),
+            part=f"{name} {100 * design.confidence:.10g}%, folds {resampling[:8]}",
+        )
+        return solve(_End(metric, problem.rows, problem.columns, keep_unmatched=True, bounder=bounder), run).values
+
+    with collected() as notes:
+        result = solve(problem, execution)
+        hashes = Counter(result.hashes.values())
+        low, high = settle(metric, result.values, end("low", hashes), end("high", hashes))
+        floors = _add_cautions(problem, low, high, root_seed(random_state), execution.n_jobs)
+    details = result.details | own | ({"noise_floor": floors} if floors else {})
+    return replace(result, low=low, high=high, details=details, warnings=summarize(notes))
+
+
+def _earlier_end(earlier: Any, name: str, details: dict[str, Any], hashes: Counter[str | None]) -> Distances | None:
+    """The bounds of an earlier result that still hold, as a plain result that the engine can reuse."""
+    if not isinstance(earlier, Distances) or getattr(earlier, name) is None:
+        return None
+    if any(earlier.details.get(key) != value for key, value in (details | {"precision": "float64"}).items()):
+        return None
+    # Two copies would be given the 0 on the diagonal, but their upper bound need not be 0.
+    labels = [label for label, digest in earlier.hashes.items() if hashes[digest] == 1]
+    return replace(earlier, values=getattr(earlier, name)).select(labels) if labels else None
+
+
+def _add_cautions(problem: Problem, low: Array, high: Array, seed: int, n_jobs: int | None) -> dict[str, float]:
+    """Warn of wide intervals and of trial noise, and return the noise floors.
+
+    The warnings name their recordings, which keeps them out of a later result that reuses this one.
+    """
+
+    def examine(item: Item) -> tuple[float, bool, float | None]:
+        one = item.read()
+        return share_of_unrelated(problem.metric, one), one.repeats is not None, floor_of(problem.metric, one, seed)
+
+    shares, are_trials, floors = zip(*map_threads(examine, problem.items, n_jobs), strict=True)
+    labels = [item.label for item in problem.items]
+    wide = too_wide(low, high, np.hypot.outer(shares, shares))
+    if count := int(wide.sum()) // 2:
+        verb, total = "spans" if count == 1 else "span", counted(math.comb(len(labels), 2), "interval")
+        note_width(problem.metric, f"{count:,} of {total} {verb}", compress(labels, wide.sum(axis=1)))
+    known = {label: floor for label, floor in zip(labels, floors, strict=True) if floor is not None}
+    note_trials(known, compress(labels, are_trials))
+    return known

@@ -1,0 +1,1 @@
+"""A property of the networks, predicted from their distances."""

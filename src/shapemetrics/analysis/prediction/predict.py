@@ -1,0 +1,176 @@
+"""Predicting a property of the networks from their distances."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shapemetrics.analysis.covariates import codes_of, columns, finite_numbers, is_quantity, level_codes
+from shapemetrics.analysis.matrix import as_distances, power_of_two
+from shapemetrics.analysis.prediction.ridge import fit_and_predict
+from shapemetrics.analysis.prediction.targets import Task, deal_networks, read_target
+from shapemetrics.core.distances import Distances
+from shapemetrics.support.checks import RandomState, check_random_state
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.notes import note, warns_once
+from shapemetrics.support.threads import map_threads
+from shapemetrics.support.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FEWEST = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction:
+    """What `sm.predict` returns.
+
+    Attributes
+    ----------
+    labels : tuple of str
+    task : {'regression', 'classification'}
+    target, predictions : array
+        Each network's true value, and its prediction by a model that never saw its fold.
+    score : float
+        R² or accuracy, over all the predictions.
+    chance : float
+        The score of the best constant answer: 0, or the share of the largest class.
+    baseline_predictions, baseline_score : array and float, or None
+        The same, from the baseline covariates alone.
+    folds : array
+        The fold in which each network was held out.
+    """
+
+    labels: tuple[str, ...]
+    task: Task
+    target: Array
+    predictions: Array
+    score: float
+    chance: float
+    baseline_predictions: Array | None
+    baseline_score: float | None
+    folds: Array
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Each network's target, prediction, any baseline prediction, and fold, indexed by label."""
+        import pandas as pd
+
+        baseline = {} if self.baseline_predictions is None else {"baseline": self.baseline_predictions}
+        table = {"target": self.target, "prediction": self.predictions, **baseline, "fold": self.folds}
+        return pd.DataFrame(table, index=pd.Index(self.labels, name="label"))
+
+    def __repr__(self) -> str:
+        measure = "R²" if self.task == "regression" else "accuracy"
+        baseline = "" if self.baseline_score is None else f", baseline {self.baseline_score:.3f}"
+        return f"<Prediction of {len(self.labels):,}: {measure} {self.score:.3f}, chance {self.chance:.3f}{baseline}>"
+
+
+@warns_once
+def predict(
+    D: Any,
+    target: Any,
+    *,
+    groups: Any = None,
+    baseline: Any = None,
+    task: Task | None = None,
+    folds: int | None = None,
+    random_state: RandomState = 0,
+) -> Prediction:
+    """Predict a property of each network from its distances to networks in other folds.
+
+    The model is kernel ridge regression, on the target or on an indicator for each class. Its kernel is −d^β,
+    centred; β = 2 is linear in the classical embedding. In each fold, β (2, 1.5 or 1) and the penalty are chosen by
+    leaving out each training group in turn. Nothing that is fitted sees a held-out network.
+
+    Parameters
+    ----------
+    D : Distances, data frame or array
+        K × K distances of any kind.
+    target : sequence, mapping, Series or str
+        One value per network, matched by label where it has labels, or the name of a column of `D.metadata`.
+    groups : as target, optional
+        Networks of one group, such as one animal, are held out together.
+    baseline : as target, a table, or a list of names, optional
+        Covariates from which the same model predicts in the same folds. 'neurons' is the number of neurons.
+    task : {'regression', 'classification'}, optional
+        By default text, booleans, categoricals and two distinct whole numbers are classes, and all else a quantity.
+    folds : int, optional
+        By default 10, or the number of groups (for classes: of the most widespread class) if that is less.
+    random_state : int or Generator
+        Deals the folds.
+
+    Returns
+    -------
+    Prediction
+        With `.predictions`, `.score` (R² or accuracy), `.chance`, `.baseline_score` and `.to_frame()`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> networks = rng.normal(size=(2, 40, 3))[[0, 1] * 6] + 0.5 * rng.normal(size=(12, 40, 3))
+    >>> sm.predict(sm.pairwise(networks), ["V1", "V4"] * 6, groups=np.arange(12) // 2)
+    <Prediction of 12: accuracy 1.000, chance 0.500>
+    """
+    distances = as_distances(D)
+    if len(distances) < _FEWEST:
+        raise InputError(f"There are {len(distances)} networks, but cross-validation needs at least {_FEWEST}.")
+    wanted = read_target(target, task, distances)
+    group_of = np.arange(len(distances)) if groups is None else level_codes("groups", groups, distances)
+    fold_of = deal_networks(wanted, group_of, folds, check_random_state(random_state))
+    covariates = None if baseline is None else _covariate_distances(baseline, distances, fold_of)
+    outputs = wanted.outputs()
+
+    def cross_validated(to_training: Callable[[Array], Array]) -> tuple[Array, float]:
+        def one_fold(held_out: Array) -> Array:
+            rows = to_training(~held_out)
+            return fit_and_predict(rows[~held_out], rows[held_out], outputs[~held_out], group_of[~held_out])
+
+        masks = [fold_of == fold for fold in np.unique(fold_of)]
+        predicted = np.empty_like(outputs)
+        for mask, part in zip(masks, map_threads(one_fold, masks), strict=True):
+            predicted[mask] = part
+        return wanted.decode(predicted), wanted.score(predicted)
+
+    predictions, score = cross_validated(lambda training: distances.values[:, training])
+    guesses, baseline_score = (None, None) if covariates is None else cross_validated(covariates)
+    return Prediction(
+        distances.labels,
+        wanted.task,
+        wanted.values,
+        predictions,
+        score,
+        wanted.chance(),
+        guesses,
+        baseline_score,
+        fold_of,
+    )
+
+
+def _covariate_distances(baseline: Any, distances: Distances, fold_of: Array) -> Callable[[Array], Array]:
+    """From a mask of training networks to everyone's distances from them, with numbers scaled on those alone."""
+    numbers, classes = [], []
+    for column in columns("baseline", baseline, distances):
+        if is_quantity("baseline", column):
+            values = finite_numbers("baseline", column, distances)
+            numbers.append(values / power_of_two(values))
+            continue
+        classes.append(codes := codes_of(column))
+        if len(set(zip(codes, fold_of, strict=True))) == codes.max() + 1:
+            note(
+                f"The baseline's values {listing(dict.fromkeys(map(str, column)), 3)} are classes that each occur in "
+                "one fold only, so they can predict nothing. Give a quantity, such as a date, as a number."
+            )
+
+    def to_training(training: Array) -> Array:
+        squares = np.zeros((len(training), training.sum()))
+        for values in numbers:
+            if np.ptp(values[training]):
+                squares += (np.subtract.outer(values, values[training]) / values[training].std()) ** 2
+        for codes in classes:
+            # As far apart as two equally common classes are, once standardised.
+            squares += 4 * np.not_equal.outer(codes, codes[training])
+        return np.sqrt(squares)
+
+    return to_training

@@ -1,1 +1,0 @@
-"""How far to trust a distance: intervals, tests, sample sizes and noise."""

@@ -1,0 +1,91 @@
+"""The flags that attach a table of facts to the recordings, and choose recordings by it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from shapemetrics.core.distances import Distances
+from shapemetrics.core.labels import label_text
+from shapemetrics.sources.metadata import read_metadata
+from shapemetrics.support.checks import is_missing
+from shapemetrics.support.errors import InputError, listing
+
+
+@Parameter(name="*", group="Metadata")
+@dataclass(frozen=True, kw_only=True)
+class MetadataFlags:
+    """
+    Parameters
+    ----------
+    metadata
+        A table (CSV, TSV or xlsx) with a row for each recording, and a column of their labels or paths.
+    where
+        COLUMN=VALUE: keep only those recordings. Repeat it to allow several values of one column, or to require
+        values of several columns.
+    """
+
+    metadata: Path | None = None
+    where: Annotated[list[str] | None, Parameter(consume_multiple=False)] = None
+
+    def table(self, labels: Sequence[str], sources: Mapping[str, str | None], stored: Any = None) -> Any:
+        """A data frame of the recordings to keep, from --metadata or else `stored`. None if there is neither."""
+        table = stored
+        if self.metadata is not None:
+            table = read_metadata(self.metadata.expanduser(), labels, sources)
+        if not self.where:
+            return table
+        if table is None:
+            raise InputError("--where needs a table of metadata. Name one with --metadata.")
+        return table.loc[labels_where(table, self.where)]
+
+    def apply(self, distances: Distances) -> Distances:
+        """The distances among the recordings to keep, with their metadata."""
+        table = self.table(distances.labels, distances.sources, distances.metadata)
+        if table is None:
+            return distances
+        kept = distances.select(table.index)
+        return kept if self.metadata is None else kept.with_metadata(table)
+
+
+def labels_where(table: Any, conditions: Sequence[str]) -> list[str]:
+    """The labels of the rows that have, in every column named, one of the values given for it."""
+    wanted: dict[str, list[str]] = {}
+    for condition in conditions:
+        column, value = _parse(condition, list(table.columns))
+        cells = table[column].tolist()
+        if not any(_equals(cell, value) for cell in cells):
+            found = dict.fromkeys("" if is_missing(cell) else label_text(cell) for cell in cells)
+            raise InputError(f"No recording has {column}={value}. The values of {column!r} are {listing(found, 12)}.")
+        wanted.setdefault(column, []).append(value)
+    fits = [[any(_equals(cell, v) for v in values) for cell in table[name].tolist()] for name, values in wanted.items()]
+    kept = [label for label, *row in zip(table.index, *fits, strict=True) if all(row)]
+    if not kept:
+        raise InputError(f"No recording meets all of {listing(conditions)}. Drop one --where.")
+    return kept
+
+
+def _parse(condition: str, columns: list[str]) -> tuple[str, str]:
+    # Names and values may both hold '='.
+    splits = [(condition[:k].strip(), condition[k + 1 :].strip()) for k, sign in enumerate(condition) if sign == "="]
+    if not splits:
+        raise InputError(f"--where takes COLUMN=VALUE, such as state=awake, but it is {condition!r}.")
+    for column, value in splits:
+        if column in columns:
+            return column, value
+    raise InputError(f"--where names the column {splits[0][0]!r}, but the metadata has only {listing(columns, 20)}.")
+
+
+def _equals(cell: Any, text: str) -> bool:
+    if is_missing(cell):
+        return not text
+    if isinstance(cell, bool):
+        return str(cell).casefold() == text.casefold()
+    if isinstance(cell, int | float):
+        try:
+            return label_text(cell) == text or cell == float(text)
+        except ValueError:
+            return False
+    return label_text(cell) == text

@@ -1,0 +1,110 @@
+"""The flags that say how files are read, shared by every command that reads them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from shapemetrics.core.collection import Collection
+from shapemetrics.sources.options import MAX_ARRAYS, MAX_DEPTH, MAX_SIZE
+from shapemetrics.sources.read import plan, read_planned
+from shapemetrics.support.notes import warns_once
+
+_ANSWERS = {"yes": True, "no": False}
+_TABLES, _NWB = Parameter(group="Reading tables"), Parameter(group="Reading NWB")
+
+
+@Parameter(name="*", group="Reading")
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The arguments of `sm.read`.
+
+    Parameters
+    ----------
+    variable
+        The array or sheet to read, by name or path. A cell array or a pattern is a whole collection.
+    axes
+        A name for each axis, in order: network, stimulus, trial, repeat, time, neuron, height, width, channel.
+        For example stimulus,repeat,neuron.
+    transpose
+        The neurons are in rows.
+    conditions
+        The rows are trials, labelled by this variable or column (several: a,b), or by this file.
+    nan_padded
+        Repeats that are NaN for every neuron are padding.
+    exclude
+        Leave out files and folders that match this pattern. May be repeated.
+    max_size
+        The largest array that a file may declare.
+    max_depth
+        The deepest nesting that a file may declare.
+    max_arrays
+        The most arrays that a file may declare.
+    header
+        Whether the first row names the columns, where the table leaves that open.
+    index
+        Whether the first column labels the rows (yes or no), or the name of the column that does.
+    columns
+        The columns of a long table, as in recording=mouse+area,stimulus=odour,neuron=roi,value=dff. The other
+        roles are repeat and time.
+    separator
+        The character between cells, or tab or space. Found from the file by default.
+    decimal
+        The decimal mark, a point or a comma. Found from the file by default.
+    encoding
+        The text encoding. Found from the file by default.
+    skip_rows
+        Lines to pass over at the top, where titles are not recognised.
+    window
+        Count spikes from the first time to the second, in seconds from the event.
+    event
+        The column of event times. By default start_time.
+    trials_table
+        The interval table. By default trials.
+    bin_width
+        Cut the window into bins of this many seconds.
+    by_area
+        One representation for each brain area.
+    unit_filter
+        Keep the units that pass, as in 'quality == good' or 'snr > 2'. May be repeated.
+    trial_filter
+        Keep the trials that pass, as in 'is_good == 1'. May be repeated.
+    """
+
+    variable: str | None = None
+    axes: str | None = None
+    transpose: bool = False
+    conditions: str | None = None
+    nan_padded: bool = False
+    exclude: list[str] | None = None
+    max_size: str = MAX_SIZE
+    max_depth: int = MAX_DEPTH
+    max_arrays: int = MAX_ARRAYS
+    header: Annotated[Literal["yes", "no"] | None, _TABLES] = None
+    index: Annotated[str | None, _TABLES] = None
+    columns: Annotated[str | None, _TABLES] = None
+    separator: Annotated[str | None, _TABLES] = None
+    decimal: Annotated[str | None, _TABLES] = None
+    encoding: Annotated[str | None, _TABLES] = None
+    skip_rows: Annotated[int, _TABLES] = 0
+    window: Annotated[tuple[float, float] | None, _NWB] = None
+    event: Annotated[str | None, _NWB] = None
+    trials_table: Annotated[str | None, _NWB] = None
+    bin_width: Annotated[float | None, _NWB] = None
+    by_area: Annotated[bool, _NWB] = False
+    unit_filter: Annotated[list[str] | None, _NWB] = None
+    trial_filter: Annotated[list[str] | None, _NWB] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments of `sm.read`."""
+        values = asdict(self)
+        values |= {name: _ANSWERS.get(values[name], values[name]) for name in ("header", "index")}
+        return values | {name: values[name] or () for name in ("exclude", "unit_filter", "trial_filter")}
+
+    @warns_once
+    def read(self, paths: Sequence[str], metadata: Path | None = None) -> Collection:
+        """The recordings. The table of `metadata` is not one, wherever it lies."""
+        companions = [] if metadata is None else [metadata.expanduser()]
+        return read_planned(*plan(paths, companions, **self.arguments()))

@@ -1,0 +1,93 @@
+"""The flags that say how a run is carried out."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from shapemetrics.engine.checkpoint import FILE_NAME
+from shapemetrics.engine.execution import Execution
+from shapemetrics.support.errors import InputError, import_extra
+
+# A run that is over sooner than this is not worth resuming.
+_LONG_RUN = 2.0
+_SECONDS_TO_CONNECT = 15
+
+
+@Parameter(name="*", group="Running")
+@dataclass(frozen=True, kw_only=True)
+class RunningFlags:
+    """
+    Parameters
+    ----------
+    n_jobs
+        The number of threads. By default, one per core.
+    precision
+        float32 is faster, and within 1e-4 radians.
+    memory_limit
+        A size such as 500MB. By default, 70% of what is available.
+    device
+        cpu, or with the torch extra cuda or cuda:N.
+    checkpoint
+        A file that keeps finished pairs, from which the same command resumes. By default a long run keeps one in
+        the output folder until it is done.
+    no_checkpoint
+        Keep no checkpoint.
+    reuse
+        An earlier distances.npz, or its folder. Only the pairs of new or changed recordings are computed. With no
+        metric flags, its metric is used.
+    scheduler
+        The address of a Dask scheduler, whose workers see the same files. Needs the dask extra.
+    progress
+        Show a progress bar. By default one appears after two seconds.
+    dry_run
+        Print the pairs, memory, disk and time to expect, and stop.
+    """
+
+    n_jobs: int | None = None
+    precision: Literal["float64", "float32"] = "float64"
+    memory_limit: str | None = None
+    device: str = "cpu"
+    checkpoint: Path | None = None
+    no_checkpoint: bool = False
+    reuse: Path | None = None
+    scheduler: str | None = None
+    progress: Annotated[bool | None, Parameter(negative="--no-progress")] = None
+    dry_run: bool = False
+
+    def own_checkpoint(self, out: Path | None) -> Path | None:
+        """The checkpoint that a run keeps without being asked."""
+        return out / FILE_NAME if out and not (self.checkpoint or self.no_checkpoint) else None
+
+    @contextmanager
+    def execution(self, out: Path | None) -> Iterator[Execution]:
+        if self.checkpoint and self.no_checkpoint:
+            raise InputError("--checkpoint and --no-checkpoint contradict each other. Drop one.")
+        checkpoint = self.checkpoint and self.checkpoint.expanduser()
+        if checkpoint and out and out.resolve().is_relative_to(checkpoint.resolve()):
+            checkpoint /= FILE_NAME  # it is a folder, though perhaps not yet
+        with ExitStack() as stack:
+            yield Execution(
+                n_jobs=self.n_jobs,
+                precision=self.precision,
+                memory_limit=self.memory_limit,
+                device=self.device,
+                checkpoint=checkpoint or self.own_checkpoint(out),
+                checkpoint_after=0.0 if self.checkpoint else _LONG_RUN,
+                reuse=self.reuse,
+                client=None if self.scheduler is None else stack.enter_context(_connect(self.scheduler)),
+                progress=self.progress,
+            )
+
+
+def _connect(address: str) -> Any:
+    distributed = import_extra("distributed", "dask", "--scheduler")
+    try:
+        return distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address!r}: {error}. Give the address that `dask scheduler` prints."
+        ) from error

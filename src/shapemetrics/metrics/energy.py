@@ -1,0 +1,188 @@
+"""The energy distance between the repeats of each stimulus."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shapemetrics.core.representation import Representation
+from shapemetrics.metrics.stochastic.base import Stochastic
+from shapemetrics.metrics.stochastic.frame import Spread
+from shapemetrics.metrics.stochastic.landscape import Cloud, Effort, Landscape, Slopes
+from shapemetrics.numerics.linalg import EPS
+from shapemetrics.support.checks import check_flag
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import note
+from shapemetrics.support.types import Array, Shape
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Energy(Stochastic):
+    """The distance between each stimulus's distributions of responses, whatever their form.
+
+    d² = min over T of the mean over stimuli of E‖x − yT‖ − ½E‖x − x′‖ − ½E‖y − y′‖, each averaged over all pairs
+    of repeats (Duong et al. 2023). So d² is in the data's units. The search for T is local, so the value is an upper
+    bound, and results have kind 'approximation', unless `group='identity'` and it is not debiased.
+
+    It takes arrays of stimuli × repeats × neurons, or `Trials`. Repeats and widths may differ.
+
+    Parameters
+    ----------
+    debiased : bool
+        Leave out each repeat paired with itself, which removes the bias of few repeats at a given T. The result is
+        not a metric, and a negative d² is clipped to 0 with a warning.
+    group, center, width, n_restarts, random_state
+        As for `Gaussian`.
+    n_components : int, optional
+        Keep this many principal axes of the trials first, with every stimulus weighted alike.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(10, 6, 3))
+    >>> round(sm.Energy().distance(X, -X[..., ::-1]), 7)
+    0.0
+    >>> round(sm.Energy().distance([[[-1], [1]]], [[[-3], [3]]]), 7)
+    1.0
+    """
+
+    debiased: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(debiased=check_flag("debiased", self.debiased))
+
+    @property
+    def _kind(self) -> str:
+        return "distance" if self.group == "identity" and not self.debiased else "approximation"
+
+    def _spread(self, representation: Representation) -> Spread:
+        if representation.covariances is not None:
+            raise InputError(
+                f"{representation.label!r} holds means and covariances, but Energy compares the trials themselves. "
+                "Pass those, or use Gaussian()."
+            )
+        return self._trial_spread(representation, 0, "drop debiased" if self.debiased else None)
+
+    def _cloud(self, rows: Array, unmatched: Array, counts: Array | None, dimension: int) -> Cloud:
+        assert counts is not None
+        apart = trials_of(unmatched, counts)
+        return {
+            "rows": rows,
+            "unmatched": np.linalg.norm(apart, axis=-1),
+            "counts": counts,
+            "gaps": mean_gaps(np.concatenate([trials_of(rows, counts), apart], axis=-1), counts),
+        }
+
+    def _landscape(self, first: Cloud, second: Cloud) -> Landscape:
+        return EnergyLandscape(first, second, debiased=self.debiased)
+
+    def _effort(self, shape: Shape, width: int) -> Effort:
+        repeats = shape[1]
+        operations = 4 * repeats * width * (width + repeats) + 30 * repeats**2
+        return Effort(12 * (repeats + 1) * (width + 2), repeats * max(repeats, width + 2), operations)
+
+
+# A squared distance this small has lost too many digits when it comes from inner products.
+_NEAR = 1e-3
+# A loss this small is the rounding of the three means, and its root would pass for a distance of 1e-8.
+_ROUNDING = 16 * EPS
+
+
+def trials_of(rows: Array, counts: Array) -> Array:
+    """Stimuli × repeats × coordinates, from `Spread.rows(1)`. Padding lies at the stimulus's mean."""
+    return rows[:, :1] + rows[:, 1:] * np.sqrt(counts)[:, None, None]
+
+
+def mean_gaps(trials: Array, counts: Array) -> Array:
+    """Per stimulus, the mean distance over all ordered pairs of its repeats."""
+    from scipy.spatial.distance import pdist
+
+    return np.array([2 * pdist(one[:count]).sum() / count**2 for one, count in zip(trials, counts, strict=True)])
+
+
+class EnergyLandscape(Landscape):
+    """Besides 'rows', a cloud has 'counts', its 'gaps' from `mean_gaps`, and each trial's 'unmatched' length."""
+
+    def __init__(self, first: Cloud, second: Cloud, *, debiased: bool) -> None:
+        super().__init__(first, second)
+        clouds = (first, second)
+        self._trials = [trials_of(rows, cloud["counts"]) for rows, cloud in zip(self.rows, clouds, strict=True)]
+        self._unmatched = [(cloud["unmatched"] / self.size) ** 2 for cloud in clouds]
+        self._shares = [
+            (np.arange(trials.shape[1]) < cloud["counts"][:, None]) / cloud["counts"][:, None]
+            for trials, cloud in zip(self._trials, clouds, strict=True)
+        ]
+        self._within = sum(cloud["gaps"].mean() for cloud in clouds) / (2 * self.size)
+        # Leaving out each repeat paired with itself changes only a constant, so the search does without it.
+        self._bias = sum((c["gaps"] / (c["counts"] - 1)).mean() for c in clouds) / (2 * self.size) if debiased else 0.0
+
+    def odd_moments(self) -> list[Array]:
+        return [np.cbrt((p[:, None] @ (X * X * X))[:, 0]) for X, p in zip(self._trials, self._shares, strict=True)]
+
+    def _operands(self, dtype: type) -> tuple[Array, ...]:
+        """With (−2x, 1, ‖x‖²) and (yT, ‖y‖², 1), one product gives all squared distances."""
+        (X, Y), (p, q) = self._trials, self._shares
+        x, y = (np.vecdot(t, t)[..., None] + u[..., None] for t, u in zip(self._trials, self._unmatched, strict=True))
+        left = np.concatenate([-2 * X, np.ones_like(x), x], axis=-1).mT
+        right = np.concatenate([Y, y, np.ones_like(y)], axis=-1)
+        arrays = (left, right, p[..., None] * X, q[..., None] * Y, p, q)
+        return tuple(np.ascontiguousarray(array, dtype) for array in arrays)
+
+    @cached_property
+    def _single(self) -> tuple[Array, ...]:
+        return self._operands(np.float32)
+
+    @cached_property
+    def _double(self) -> tuple[Array, ...]:
+        return self._operands(np.float64)
+
+    def rough(self, maps: Array) -> Slopes:
+        return self._slopes(maps, self._single)
+
+    def quick(self, maps: Array) -> Slopes:
+        return self._slopes(maps, self._single)
+
+    def exact(self, maps: Array) -> Slopes:
+        return self._slopes(maps, self._double)
+
+    def _slopes(self, maps: Array, operands: tuple[Array, ...]) -> Slopes:
+        left, right, weighted_x, weighted_y, p, q = operands
+        count, width, exact = len(maps), self.width, left.dtype == np.float64
+        extended = np.zeros((count, width + 2, width + 2), left.dtype)
+        extended[:, :width, :width], extended[:, width:, width:] = maps, np.eye(2)
+        losses, pulls = np.zeros(count), np.zeros(maps.shape)
+        for part in self.parts(count * q.shape[1] * max(p.shape[1], width)):
+            moved = (right[part].reshape(-1, width + 2) @ extended).reshape(count, *right[part].shape)
+            squares = moved @ left[part]
+            if exact:
+                self._mend(squares, moved[..., :width], part.start)
+            floor = EPS**2 if exact else 1e-6
+            if squares.min() < floor:
+                np.maximum(squares, floor, out=squares)
+            gaps = np.sqrt(squares, out=squares)
+            losses += (q[part, None] @ gaps @ p[part, :, None]).sum(axis=(1, 2, 3), dtype=float)
+            targets = np.divide(1, gaps, out=gaps) @ weighted_x[part]
+            pulls += weighted_y[part].reshape(-1, width).T @ targets.reshape(count, -1, width)
+        return losses / self.stimuli - self._within, pulls / self.stimuli
+
+    def _mend(self, squares: Array, moved: Array, start: int) -> None:
+        """Compute the squared distances again from differences, for the stimuli that have a small one."""
+        from scipy.spatial.distance import cdist
+
+        lengths = self._double[0][start : start + squares.shape[1], -1].max(axis=1)
+        for k, i in zip(*np.nonzero(squares.min(axis=(2, 3)) < _NEAR * lengths), strict=True):
+            x, y = (unmatched[start + i] for unmatched in self._unmatched)
+            squares[k, i] = cdist(moved[k, i], self._trials[0][start + i], "sqeuclidean") + y[:, None] + x
+
+    def loss(self, T: Array) -> float:
+        return float(self.exact(T[None])[0][0])
+
+    def distance(self, loss: float) -> float:
+        loss -= self._bias
+        if self._bias and loss < -_ROUNDING:
+            note(
+                "A debiased squared energy distance was negative, and was clipped to 0: the two sides are no further "
+                "apart than sampling and the fitted alignment explain. Use more repeats, or held-out stimuli."
+            )
+        return math.sqrt(self.size * loss) if loss > _ROUNDING else 0.0

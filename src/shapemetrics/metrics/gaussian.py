@@ -1,0 +1,242 @@
+"""The 2-Wasserstein distance between Gaussians fitted to each stimulus's responses."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shapemetrics.core.representation import Representation
+from shapemetrics.metrics.stochastic.base import Stochastic
+from shapemetrics.metrics.stochastic.frame import Spread
+from shapemetrics.metrics.stochastic.landscape import Cloud, Effort, Landscape, Slopes
+from shapemetrics.numerics.linalg import EPS, polar
+from shapemetrics.support.checks import check_number
+from shapemetrics.support.types import Array, Shape
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Gaussian(Stochastic):
+    """The distance between the means and the noise covariances of each stimulus, in the data's units.
+
+    d² = min over T of the mean over stimuli of w‖μ − νT‖² + (2 − w) Bures²(S, TᵀRT), for means μ and ν and
+    covariances S and R with ddof = 1 (Duong et al. 2023). The search for T is local, so the value is an upper
+    bound, and results have kind 'approximation', unless `group='identity'` or `mean_weight=2`.
+
+    It takes arrays of stimuli × repeats × neurons, `Trials` or `Moments`. Repeats and widths may differ.
+
+    Parameters
+    ----------
+    mean_weight : float
+        w, from 0 (covariances only) to 2 (means only: √(2/m) times Euclidean Procrustes, for m stimuli).
+    shrinkage : float
+        s from 0 to 1: each covariance S of n neurons becomes (1 − s)S + s·(trace(S)/n)·I.
+    group : {'orthogonal', 'permutation', 'identity'}
+    center : bool
+        Subtract each neuron's mean over the stimuli's means.
+    n_components : int, optional
+        Keep this many principal axes of Σ wμμᵀ + (2 − w)S first. Only for the orthogonal group.
+    width : int, optional
+        As for `Permutation`. Only for the permutation group.
+    n_restarts : int
+        Random starts of the search, besides those that it takes from the data.
+    random_state : int
+        Draws those starts.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(10, 6, 3))
+    >>> round(sm.Gaussian().distance(X, -X[..., ::-1]), 7)
+    0.0
+    >>> quiet, noisy = (sm.Moments([[0.0], [1.0]], np.full((2, 1, 1), variance)) for variance in (1, 9))
+    >>> round(sm.Gaussian().distance(quiet, noisy), 7)
+    2.0
+    """
+
+    mean_weight: float = 1.0
+    shrinkage: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(
+            mean_weight=check_number("mean_weight", self.mean_weight, 0, 2),
+            shrinkage=check_number("shrinkage", self.shrinkage, 0, 1),
+        )
+
+    @property
+    def _kind(self) -> str:
+        return "distance" if self.group == "identity" or self.mean_weight == 2 else "approximation"
+
+    @property
+    def _mean_weight(self) -> float:
+        return self.mean_weight
+
+    def _spread(self, representation: Representation) -> Spread:
+        if representation.covariances is None:
+            return self._trial_spread(representation, 1, "use Energy()" if self.mean_weight < 2 else None)
+        variances, axes = np.linalg.eigh(representation.covariances)
+        # The root of an eigenvalue that is rounding noise would be 1e-8 of the largest spread.
+        real = variances > 2 * variances.shape[1] * EPS * np.abs(variances[:, -1:])
+        factors = np.sqrt(np.where(real, variances, 0))[..., None] * axes.mT
+        return Spread(representation.values, factors[:, -max(real.sum(axis=1).max(), 1) :], None)
+
+    def _cloud(self, rows: Array, unmatched: Array, counts: Array | None, dimension: int) -> Cloud:
+        _, spreads, axes = np.linalg.svd(rows[:, 1:], full_matrices=False)
+        height = max((spreads > max(rows.shape[1:]) * EPS * spreads[:, :1]).sum(axis=1).max(), 1)
+        factors = (1 - self.shrinkage) ** 0.5 * spreads[:, :height, None] * axes[:, :height]
+        return {
+            "rows": np.concatenate([rows[:, :1], factors], axis=1),
+            "unmatched": np.linalg.norm(unmatched, axis=(1, 2)),
+            "ridge": np.linalg.norm(spreads, axis=1) * (self.shrinkage / dimension) ** 0.5,
+            "dimension": np.array(dimension),
+        }
+
+    def _landscape(self, first: Cloud, second: Cloud) -> Landscape:
+        return BuresLandscape(first, second)
+
+    def _effort(self, shape: Shape, width: int) -> Effort:
+        height = width if self.shrinkage else min(shape[1], width)
+        operator = width**4 // shape[0] if width <= NARROW else 0
+        operations = 4 * height * width * (width + height) + 10 * height**3
+        return Effort(10 * (height + 1) * width + operator, height * width, operations)
+
+
+# Below this loss, the difference of sums that gives it has lost too many digits.
+_SMALL = 1e-4
+# Up to this width, a linear map of T may be held as a matrix of width⁴ entries.
+NARROW = 32
+
+
+def _newton_schulz_steps(smallest: float) -> list[tuple[float, float]]:
+    """Coefficients of the cubics ax − bx³ that take [smallest, 1] to 1 (Chen and Chow 2014)."""
+    steps = []
+    while smallest < 1 - 1e-6:
+        # The cap keeps the largest values from being sent near 0, where float32 would lose them.
+        stretch = min(math.sqrt(3 / (1 + smallest + smallest**2)), 1.69)
+        steps.append((1.5 * stretch, 0.5 * stretch**3))
+        smallest = steps[-1][0] * smallest - steps[-1][1] * smallest**3
+    return steps
+
+
+_STEPS = _newton_schulz_steps(2e-4)
+
+
+def quick_polar(matrices: Array) -> Array:
+    """Polar factors from matrix products alone. Singular values under 2e-4 of the norm are left short of 1."""
+    flat = matrices.reshape(*matrices.shape[:-2], -1)
+    X = matrices / (np.sqrt(np.vecdot(flat, flat)) + 1e-18)[..., None, None]
+    gram, spare = np.empty_like(X), np.empty_like(X)
+    diagonal = gram.reshape(flat.shape)[..., :: X.shape[-1] + 1]
+    for a, b in _STEPS:
+        np.matmul(X.mT, np.multiply(X, -b, out=spare), out=gram)
+        diagonal += a
+        X, spare = np.matmul(X, gram, out=spare), X
+    return X
+
+
+def _single(A: Array, B: Array) -> list[Array]:
+    # Products of small matrices are faster where neither is a transposed view.
+    return [np.ascontiguousarray(factors, np.float32) for factors in (A, A.mT, B)]
+
+
+class BuresLandscape(Landscape):
+    """Besides 'rows', whose factors have orthogonal rows, a cloud has a 'ridge' and a 'dimension'.
+
+    Shrinkage adds ridge² to a stimulus's variance in each of `dimension` directions. Beyond the pair's width both
+    sides are isotropic, so those directions are matched in order, and cost a constant.
+    """
+
+    has_surrogate = True
+
+    def __init__(self, first: Cloud, second: Cloud) -> None:
+        super().__init__(first, second)
+        clouds = (first, second)
+        self._ridges = [cloud["ridge"] / self.size for cloud in clouds]
+        self._dimensions = [int(cloud["dimension"]) for cloud in clouds]
+        self._factors = self._roots(1.0)
+        self.means_suffice = not any(factor.any() for factor in self._factors)
+        spare = [max(dimension - self.width, 0) for dimension in self._dimensions]
+        self._constant = min(spare) * np.square(self._ridges[0] - self._ridges[1]).sum()
+        for cloud, ridge, count in zip(clouds, self._ridges, spare, strict=True):
+            self._constant += (count - min(spare)) * (ridge @ ridge) + np.square(cloud["unmatched"] / self.size).sum()
+        squares = sum(np.square(part).sum() for part in (*self._factors, *(rows[:, 0] for rows in self.rows)))
+        self._total = self._constant + squares
+
+    def _variance(self, cloud: Cloud) -> float:
+        return super()._variance(cloud) + float(cloud["dimension"] * np.mean(cloud["ridge"] ** 2))
+
+    def _roots(self, power: float) -> list[Array]:
+        """For each side, factors of its covariances to this power, all with one number of rows."""
+        roots = []
+        for rows, ridge, dimension in zip(self.rows, self._ridges, self._dimensions, strict=True):
+            factors, floor = rows[:, 1:], ridge[:, None, None]
+            spreads = np.linalg.norm(factors, axis=-1, keepdims=True)
+            axes = factors / np.where(spreads > 0, spreads, 1)
+            root = (np.hypot(spreads, floor) ** power - floor**power) * axes
+            if ridge.any():
+                root = axes.mT @ root + floor**power * np.diag(np.arange(self.width) < dimension)
+            roots.append(root)
+        height = max(root.shape[1] for root in roots)
+        return [r if r.shape[1] == height else np.pad(r, ((0, 0), (0, height - r.shape[1]), (0, 0))) for r in roots]
+
+    @cached_property
+    def _rough_factors(self) -> list[Array]:
+        return _single(*self._roots(0.5))
+
+    @cached_property
+    def _rough_operator(self) -> Array:
+        """The matrix of T → Σ R^½ T S^½, with which a step no longer visits the stimuli."""
+        first, second = ((root.mT @ root).reshape(self.stimuli, -1).astype(np.float32) for root in self._roots(0.5))
+        return (second.T @ first).reshape((self.width,) * 4).swapaxes(1, 2).reshape(self.width**2, -1)
+
+    @cached_property
+    def _quick_factors(self) -> list[Array]:
+        return _single(*self._factors)
+
+    def rough(self, maps: Array) -> Slopes:
+        """With ‖S^½ − TᵀR^½T‖² for Bures², which it exceeds by at most a factor of 2. It needs no decomposition."""
+        if self.width <= NARROW and self.width**2 <= 2 * self.stimuli * self._factors[0].shape[1]:
+            pulls = (maps.reshape(len(maps), -1).astype(np.float32) @ self._rough_operator).reshape(maps.shape)
+        else:
+            pulls = self._pulls(maps, self._rough_factors, lambda products: products)
+        return self._slopes(maps, pulls, degree=2)
+
+    def quick(self, maps: Array) -> Slopes:
+        return self._slopes(maps, self._pulls(maps, self._quick_factors, quick_polar), degree=1)
+
+    def _pulls(self, maps: Array, factors: list[Array], turn: Callable[[Array], Array]) -> Array:
+        """Σ BᵀQA, with Q = turn(BTAᵀ)."""
+        A, transposed, B = factors
+        pulls, single = np.zeros(maps.shape), maps.astype(np.float32)
+        for part in self.parts(len(maps) * A[0].size):
+            flat = B[part].reshape(-1, self.width)
+            moved = (flat @ single).reshape(len(maps), *B[part].shape)
+            pulls += flat.T @ (turn(moved @ transposed[part]) @ A[part]).reshape(len(maps), -1, self.width)
+        return pulls
+
+    def _slopes(self, maps: Array, pulls: Array, degree: int) -> Slopes:
+        """For an overlap ⟨pulls, T⟩ of the covariances that is homogeneous in T, of this degree."""
+        losses = self._total - 2 * ((self.cross + pulls) * maps).sum(axis=(1, 2))
+        return losses / self.stimuli, (self.cross + degree * pulls) * (2 / self.stimuli)
+
+    def exact(self, maps: Array) -> Slopes:
+        (A, B), (first, second) = self._factors, self.rows
+        losses = self._constant + np.square(first[:, 0] - second[:, 0] @ maps).sum(axis=(1, 2))
+        pulls = np.zeros(maps.shape)
+        for part in self.parts(len(maps) * A[0].size):
+            flat = B[part].reshape(-1, self.width)
+            moved = (flat @ maps).reshape(len(maps), *B[part].shape)
+            turned = polar(moved @ A[part].mT) @ A[part]
+            losses += np.square(turned - moved).sum(axis=(1, 2, 3))
+            pulls += flat.T @ turned.reshape(len(maps), -1, self.width)
+        return losses / self.stimuli, (self.cross + pulls) * (2 / self.stimuli)
+
+    def loss(self, T: Array) -> float:
+        A, B = self._factors
+        overlap = np.linalg.svdvals(B @ T @ A.mT).sum() + (self.cross * T).sum()
+        loss = (self._total - 2 * overlap) / self.stimuli
+        return float(loss if loss > _SMALL else self.exact(T[None])[0][0])
+
+    def distance(self, loss: float) -> float:
+        return self.size * math.sqrt(loss)

@@ -1,0 +1,62 @@
+"""The ground distances. Both follow from the two norms and the angle between the aligned features."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from shapemetrics.support.checks import check_choice
+from shapemetrics.support.errors import TooFewStimuliError
+from shapemetrics.support.types import Array
+
+Ground: TypeAlias = Literal["angular", "euclidean"]
+GROUNDS: tuple[Ground, ...] = ("angular", "euclidean")
+
+# The share of the promised accuracy (1e-7 and 1e-4 radians) that a shortcut may use up.
+ANGLE_ERROR = {"float64": 5e-8, "float32": 2e-5}
+# Within this angle of 0 or π, a cosine holds too few of the angle's digits.
+_DELICATE = {"float64": 2e-3, "float32": 0.15}
+
+
+def check_ground(ground: object) -> Ground:
+    return check_choice("ground", ground, GROUNDS)
+
+
+def require_variance(norm: float, ground: Ground, label: str, where: str = "") -> None:
+    """Refuse features of norm 0 under the angular ground."""
+    if ground == "angular" and norm == 0:
+        raise TooFewStimuliError(
+            f"{label!r} has no variance{where}: apart from rounding, its responses do not differ between stimuli "
+            "in any way that this metric sees, so it has no angle to anything. Leave it out, or use "
+            "ground='euclidean'."
+        )
+
+
+def from_angles(ground: Ground, angles: Any, left_norms: Any, right_norms: Any) -> Array:
+    """θ itself, or d² = (a − b)² + 4ab sin²(θ/2) for norms a and b."""
+    if ground == "angular":
+        return angles
+    return np.hypot(left_norms - right_norms, 2 * np.sqrt(left_norms) * np.sqrt(right_norms) * np.sin(angles / 2))
+
+
+def to_angles(
+    cosines: Array, precision: str, residual: Callable[[int, float], float], *, amplification: Array | float = 1.0
+) -> Array:
+    """Angles from cosines, which cannot resolve those near 0 or π. In float32, such an angle is NaN.
+
+    In float64 it comes from `residual(k, sign)`, the norm of sign·A − BT for the aligned unit features of pair k.
+    `amplification` is how many times the usual rounding error the cosines carry.
+    """
+    angles = np.arccos(np.clip(cosines, -1, 1))
+    for k in np.flatnonzero(2 - 2 * np.abs(cosines) < (_DELICATE[precision] * amplification) ** 2):
+        sign = math.copysign(1, cosines[k])
+        nearest = 2 * math.asin(min(residual(int(k), sign) / 2, 1)) if precision == "float64" else math.nan
+        angles[k] = nearest if sign > 0 else math.pi - nearest
+    return angles
+
+
+def unit(features: Array, norm: float, precision: str = "float64") -> Array:
+    """A copy at unit norm, in the given precision. Zeros stay zeros."""
+    scaled = np.empty_like(features, dtype=precision)
+    return np.multiply(features, 1 / norm if norm else 0.0, out=scaled, casting="same_kind")

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: products, factorisations, nuclear norms, rank and L-BFGS."""

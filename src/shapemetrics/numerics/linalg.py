@@ -1,0 +1,89 @@
+"""Factorisations of one matrix, each by the fastest route that keeps its accuracy."""
+
+import math
+
+import numpy as np
+
+from shapemetrics.support.types import Array
+
+EPS = float(np.finfo(np.float64).eps)
+# A Gram matrix squares the condition number. Above this ratio of its extreme eigenvalues it loses under 1e-9.
+_WELL_CONDITIONED = 1e-7
+
+
+def norm(matrix: Array) -> float:
+    """The Frobenius norm."""
+    flat = matrix.ravel(order="K")
+    return math.sqrt(flat @ flat)
+
+
+def pad_columns(matrix: Array, width: int) -> Array:
+    """The matrix with columns of zeros added, up to `width`."""
+    if matrix.shape[-1] == width:
+        return matrix
+    padded = np.zeros((*matrix.shape[:-1], width), dtype=matrix.dtype)
+    padded[..., : matrix.shape[-1]] = matrix
+    return padded
+
+
+def polar(matrices: Array) -> Array:
+    """The nearest matrix with orthonormal rows or columns, of one matrix or a stack."""
+    left, _, right = np.linalg.svd(matrices, full_matrices=False)
+    return left @ right
+
+
+def qr_factor(matrices: Array) -> Array:
+    """R of the QR factorisation: the columns' coordinates in an orthonormal basis of their span."""
+    return np.asarray(np.linalg.qr(matrices, mode="r"))
+
+
+def thin_svd(matrix: Array, *, centered: bool = False) -> tuple[Array, Array, Array]:
+    """U, σ and V with matrix = U diag(σ) Vᵀ, σ descending. Directions known to be empty may be left out."""
+    live = np.asarray(matrix.any(axis=0))
+    if not live.all() and live.any():
+        left, singular, reduced = thin_svd(matrix[:, live], centered=centered)
+        right = np.zeros((len(live), len(singular)))
+        right[live] = reduced
+        return left, singular, right
+    wide = matrix.shape[1] >= matrix.shape[0]
+    tall = matrix.T if wide else matrix
+    squares, short = np.linalg.eigh(tall.T @ tall)
+    if wide and centered:
+        squares, short = squares[1:], short[:, 1:]
+    if len(squares) and squares[0] > _WELL_CONDITIONED * squares[-1]:
+        singular, short = np.sqrt(squares[::-1]), np.ascontiguousarray(short[:, ::-1])
+        long = tall @ (short / singular)
+    else:
+        long, singular, transposed = np.linalg.svd(tall, full_matrices=False)
+        short = transposed.T
+    return (short, singular, long) if wide else (long, singular, short)
+
+
+def narrow_factor(matrix: Array, *, centered: bool = False) -> Array:
+    """F with FFᵀ = matrix·matrixᵀ and no dead columns. Of a wide matrix, F is lower triangular."""
+    rows = len(matrix)
+    # A column that is not dead nearly always shows it in a few rows.
+    if not matrix[:: max(rows // 16, 1)].any(axis=0).all():
+        live = matrix.any(axis=0)
+        matrix = matrix if live.all() else matrix[:, live] if live.any() else matrix[:, :1]
+    if matrix.shape[1] <= rows:
+        return matrix
+    from scipy.linalg import lapack
+
+    # The last row of a centred matrix is minus the sum of the others, and would make the Gram matrix singular.
+    independent = matrix[: rows - centered]
+    gram = independent @ independent.T
+    try:
+        factor = np.linalg.cholesky(gram)
+        inverse_condition, _ = lapack.dpocon(factor.T, np.abs(gram).sum(axis=0).max())
+    except np.linalg.LinAlgError:
+        inverse_condition = 0
+    # The factor's error is eps times the matrix's own condition number, the root of the Gram matrix's.
+    if inverse_condition > 1e-10:
+        return np.vstack([factor, -factor.sum(axis=0)]) if centered else factor
+    return qr_factor(matrix.T).T[:, : rows - centered]
+
+
+def is_triangular(factor: Array) -> bool:
+    """Whether a factor is lower triangular, and about square, so that products can skip half of it."""
+    return factor.shape[1] >= len(factor) - 1 and not factor[0, 1:].any() and not np.triu(factor, 1).any()

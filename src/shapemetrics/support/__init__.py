@@ -1,0 +1,1 @@
+"""Plumbing with no science in it: errors, checks, warnings, atomic files, memory, threads and progress."""

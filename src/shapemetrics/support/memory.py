@@ -1,0 +1,73 @@
+"""How much memory there is, and sizes as people write them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from numbers import Real
+from pathlib import Path
+
+from shapemetrics.support.errors import InputError
+
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+
+# Asking the system costs more than an allocation this small.
+_NEGLIGIBLE = 32_000_000
+
+
+def parse_size(name: str, size: object) -> int:
+    """Bytes, from a number of bytes or from text such as '500MB' or '2 GiB'."""
+    text = f"{float(size):.0f}" if isinstance(size, Real) and not isinstance(size, bool) else str(size)
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", text.lower())
+    if match:
+        number, prefix, binary = match.groups()
+        count = int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
+        if count > 0:
+            return count
+    raise InputError(f"{name} must be a positive size such as '500MB' or '4GB', but it is {size!r}.")
+
+
+def format_size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.0f} PB"
+
+
+def available_memory() -> int:
+    """Bytes that this process can still take, within the limit of its container or batch job."""
+    import psutil
+
+    return min([int(psutil.virtual_memory().available), *_cgroup_room()])
+
+
+def require_memory(count: int, what: str, remedy: str) -> None:
+    """Refuse an allocation that cannot fit, before it is made."""
+    if count > _NEGLIGIBLE and count > (available := available_memory()):
+        raise InputError(
+            f"{what} needs {format_size(count)}, but only {format_size(available)} of memory is free. {remedy}"
+        )
+
+
+def _cgroup_room() -> Iterator[int]:
+    """What is left under each limit set on this process's control groups or their ancestors."""
+    try:
+        memberships = [line.split(":", 2) for line in _OWN_CGROUPS.read_text().splitlines()]
+    except OSError:
+        return
+    for _, controllers, path in memberships:
+        if not controllers:
+            root, limit, usage, cache = _CGROUP_ROOT, "max", "current", "inactive_file"
+        elif "memory" in controllers.split(","):
+            root = _CGROUP_ROOT / "memory"
+            limit, usage, cache = "limit_in_bytes", "usage_in_bytes", "total_inactive_file"
+        else:
+            continue
+        group = Path(path.lstrip("/"))
+        for folder in (root / ancestor for ancestor in (group, *group.parents)):
+            # A group with no limit has no such file, or 'max' in it.
+            with suppress(OSError, ValueError):
+                most, used = (int((folder / f"memory.{name}").read_text()) for name in (limit, usage))
+                stats = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+                yield max(most - used + int(stats.get(cache, 0)), 0)

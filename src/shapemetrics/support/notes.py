@@ -1,0 +1,99 @@
+"""Warnings that are raised once per call, however many pairs or threads run into them."""
+
+import functools
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import ParamSpec, TypeVar
+
+from shapemetrics.support.errors import listing
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# A message, and the label of the representation that it is about, if there is one.
+Note = tuple[str, str | None]
+
+_ABOUT = " This concerns "
+_collected: ContextVar[dict[Note, None] | None] = ContextVar("notes", default=None)
+
+
+class ShapeWarning(UserWarning):
+    """A result is right, but easy to misread."""
+
+    __module__ = "shapemetrics"
+
+
+def note(message: str, label: str | None = None) -> None:
+    """Warn when the outermost public call ends. Notes with one message become one warning."""
+    collected = _collected.get()
+    if collected is None:
+        _warn(summarize({(message, label): None}))
+    else:
+        collected[message, label] = None
+
+
+def note_all(notes: Iterable[Note]) -> None:
+    """Pass on notes that were captured elsewhere, such as on a worker or in an earlier run."""
+    for message, label in notes:
+        note(message, label)
+
+
+def summarize(notes: dict[Note, None]) -> tuple[str, ...]:
+    """One text per distinct message, naming the representations that it is about."""
+    subjects: dict[str, list[str]] = {}
+    for message, label in notes:
+        subjects.setdefault(message, []).extend([] if label is None else [label])
+    return tuple(
+        f"{message}{_ABOUT}{listing(sorted(labels), 3)}." if labels else message for message, labels in subjects.items()
+    )
+
+
+def is_about_labels(warning: str) -> bool:
+    """Whether a text from `summarize` names representations."""
+    return _ABOUT in warning
+
+
+@contextmanager
+def captured() -> Iterator[dict[Note, None]]:
+    """Gather the notes made inside the block, and pass none of them on."""
+    notes: dict[Note, None] = {}
+    token = _collected.set(notes)
+    try:
+        yield notes
+    finally:
+        _collected.reset(token)
+
+
+@contextmanager
+def collected() -> Iterator[dict[Note, None]]:
+    """Gather the notes made inside the block, then pass them to the enclosing block or warn."""
+    with captured() as notes:
+        yield notes
+    outer = _collected.get()
+    if outer is None:
+        _warn(summarize(notes))
+    else:
+        outer.update(notes)
+
+
+def warns_once(function: Callable[P, T]) -> Callable[P, T]:
+    """Run a public function inside `collected`."""
+
+    @functools.wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        with collected():
+            return function(*args, **kwargs)
+
+    return wrapper
+
+
+def _warn(messages: tuple[str, ...]) -> None:
+    # Point at the user's line, however deep in the package the call ended.
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("shapemetrics.", "contextlib")):
+        level, frame = level + 1, frame.f_back
+    for message in messages:
+        warnings.warn(message, ShapeWarning, stacklevel=level)
