@@ -1,19 +1,17 @@
 """Hierarchical clustering of networks."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from shapemetrics.analysis.matrix import as_distances, power_of_two
 from shapemetrics.core.distances import distinct_pairs
+from shapemetrics.core.result import Result, Table
 from shapemetrics.support.checks import check_choice, check_integer
 from shapemetrics.support.errors import counted
 from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.types import Array
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Linkage: TypeAlias = Literal["average", "complete", "single", "ward"]
 
@@ -21,8 +19,10 @@ _MOST_CLUSTERS = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Clustering:
+class Clustering(Result):
     """What `sm.cluster` returns.
+
+    `.to_frame()` has each network's 'cluster', indexed by label.
 
     Attributes
     ----------
@@ -45,11 +45,8 @@ class Clustering:
     def n_clusters(self) -> int:
         return int(self.assignments.max()) + 1
 
-    def to_frame(self) -> "pd.DataFrame":
-        """Each network's cluster, indexed by label."""
-        import pandas as pd
-
-        return pd.DataFrame({"cluster": self.assignments}, index=pd.Index(self.labels, name="label"))
+    def _table(self) -> Table:
+        return Table({"cluster": self.assignments}, self.labels)
 
     def __repr__(self) -> str:
         clusters = counted(self.n_clusters, "cluster")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,15 +10,13 @@ from shapemetrics.analysis.embedding.placement import place, to_references
 from shapemetrics.analysis.embedding.scaling import METHODS, Method, scale
 from shapemetrics.analysis.matrix import NEGLIGIBLE, as_distances
 from shapemetrics.core.distances import Distances, distinct_pairs
+from shapemetrics.core.result import Result, Table
 from shapemetrics.support.checks import RandomState, check_choice, check_integer, check_random_state
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.memory import require_memory
 from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.threads import blas_threads
 from shapemetrics.support.types import Array
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,8 +35,10 @@ class Distortion:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Embedding:
+class Embedding(Result):
     """What `sm.embed` returns.
+
+    `.to_frame()` has the coordinates, indexed by label, in the columns 'dimension_1', 'dimension_2' and so on.
 
     Attributes
     ----------
@@ -79,12 +79,9 @@ class Embedding:
         with blas_threads(1):
             return place(values, self._distances.values, self.coordinates, self.method)
 
-    def to_frame(self) -> "pd.DataFrame":
-        """The coordinates, indexed by label."""
-        import pandas as pd
-
+    def _table(self) -> Table:
         columns = [f"dimension_{k + 1}" for k in range(self.coordinates.shape[1])]
-        return pd.DataFrame(self.coordinates, index=pd.Index(self.labels, name="label"), columns=columns, copy=True)
+        return Table(self.coordinates, self.labels, columns=columns)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.coordinates, dtype=dtype, copy=copy)
@@ -96,8 +93,11 @@ class Embedding:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DistortionCurve:
-    """What `sm.distortion_curve` returns: arrays with one entry per dimension tried."""
+class DistortionCurve(Result):
+    """What `sm.distortion_curve` returns: arrays with one entry per dimension tried.
+
+    `.to_frame()` has 'median', 'p95', 'worst' and 'converged', indexed by the number of dimensions.
+    """
 
     dimensions: Array
     median: Array
@@ -105,11 +105,8 @@ class DistortionCurve:
     worst: Array
     converged: Array
 
-    def to_frame(self) -> "pd.DataFrame":
-        """The curve, indexed by the number of dimensions."""
-        import pandas as pd
-
-        return pd.DataFrame(vars(self)).set_index("dimensions")
+    def _table(self) -> Table:
+        return Table(vars(self), index="dimensions")
 
     def __repr__(self) -> str:
         ends = sorted({int(self.dimensions.argmin()), int(self.dimensions.argmax())}, key=lambda k: self.dimensions[k])

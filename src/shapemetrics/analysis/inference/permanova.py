@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from shapemetrics.analysis.covariates import FEW_VALUES, Column, columns, combined_codes, level_codes
 from shapemetrics.analysis.inference.relabelling import Relabellings
 from shapemetrics.analysis.matrix import as_distances
+from shapemetrics.core.result import Result, Table
 from shapemetrics.support.checks import RandomState, check_integer, check_random_state
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.types import Array
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _BATCH_ENTRIES = 1 << 21
 # Up to this many levels, a matrix product is faster than gathering the pairs within each.
@@ -23,8 +21,10 @@ _FEW_LEVELS = 8
 
 
 @dataclass(frozen=True, repr=False)
-class Permanova:
+class Permanova(Result):
     """What `sm.permanova` returns.
+
+    `.to_frame()` has the attributes as one row.
 
     Attributes
     ----------
@@ -48,11 +48,8 @@ class Permanova:
     n_permutations: int
     smallest_pvalue: float
 
-    def to_frame(self) -> "pd.DataFrame":
-        """The result as one row."""
-        import pandas as pd
-
-        return pd.DataFrame([vars(self)])
+    def _table(self) -> Table:
+        return Table.row(vars(self))
 
     def __repr__(self) -> str:
         tried = f"{'exact, all ' if self.exact else ''}{self.n_permutations:,} relabellings"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,21 +11,21 @@ from shapemetrics.analysis.matrix import as_distances, power_of_two
 from shapemetrics.analysis.prediction.ridge import fit_and_predict
 from shapemetrics.analysis.prediction.targets import Task, deal_networks, read_target
 from shapemetrics.core.distances import Distances
+from shapemetrics.core.result import Result, Table
 from shapemetrics.support.checks import RandomState, check_random_state
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.threads import map_threads
 from shapemetrics.support.types import Array
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _FEWEST = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Prediction:
+class Prediction(Result):
     """What `sm.predict` returns.
+
+    `.to_frame()` has each network's 'target', 'prediction', any 'baseline' prediction and 'fold', indexed by label.
 
     Attributes
     ----------
@@ -53,13 +53,10 @@ class Prediction:
     baseline_score: float | None
     folds: Array
 
-    def to_frame(self) -> "pd.DataFrame":
-        """Each network's target, prediction, any baseline prediction, and fold, indexed by label."""
-        import pandas as pd
-
+    def _table(self) -> Table:
         baseline = {} if self.baseline_predictions is None else {"baseline": self.baseline_predictions}
-        table = {"target": self.target, "prediction": self.predictions, **baseline, "fold": self.folds}
-        return pd.DataFrame(table, index=pd.Index(self.labels, name="label"))
+        columns = {"target": self.target, "prediction": self.predictions, **baseline, "fold": self.folds}
+        return Table(columns, self.labels)
 
     def __repr__(self) -> str:
         measure = "R²" if self.task == "regression" else "accuracy"
