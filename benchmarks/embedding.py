@@ -6,7 +6,7 @@ from sklearn.manifold import smacof
 
 import shapemetrics as sm
 from benchmarks.timing import best_time, main, print_table, verdict
-from shapemetrics.analysis.embedding.embed import distortion
+from shapemetrics.analysis.embedding.coordinates import distortion
 from shapemetrics.sources.digits import train_classifiers
 
 DIMENSIONS = 20

@@ -7,8 +7,8 @@ from . import similarity as similarity
 from .analysis.clustering.hierarchical import cluster as cluster
 from .analysis.clustering.kmeans import kmeans as kmeans
 from .analysis.clustering.neighbors import neighbors as neighbors
-from .analysis.embedding.embed import distortion_curve as distortion_curve
-from .analysis.embedding.embed import embed as embed
+from .analysis.embedding.coordinates import distortion_curve as distortion_curve
+from .analysis.embedding.coordinates import embed as embed
 from .analysis.estimators.aligner import ShapeAligner as ShapeAligner
 from .analysis.estimators.distances import ShapeDistances as ShapeDistances
 from .analysis.estimators.embedding import ShapeEmbedding as ShapeEmbedding
@@ -25,7 +25,7 @@ from .analysis.inference.shuffle import permutation_test as permutation_test
 from .analysis.inference.subsample import subsampled_pairwise as subsampled_pairwise
 from .analysis.intervals.estimate import estimate as estimate
 from .analysis.intervals.pairwise import pairwise_intervals as pairwise_intervals
-from .analysis.prediction.predict import predict as predict
+from .analysis.prediction.cross_validation import predict as predict
 from .core.alignment import Alignment as Alignment
 from .core.collection import Collection as Collection
 from .core.collection import concat as concat

@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import smacof
 
 import shapemetrics as sm
-from shapemetrics.analysis.embedding.embed import distortion
+from shapemetrics.analysis.embedding.coordinates import distortion
 from shapemetrics.sources.digits import train_classifiers
 from shapemetrics.sources.metadata import read_metadata
 

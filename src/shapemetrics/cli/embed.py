@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from shapemetrics.analysis.embedding import embed as embedding
-from shapemetrics.analysis.embedding.scaling import Method
+from shapemetrics.analysis.embedding import coordinates
+from shapemetrics.analysis.embedding.scaling import ScalingMethod
 from shapemetrics.cli.analysing import destination, open_result, subject, write_table
 from shapemetrics.cli.flags.metadata import MetadataFlags
 from shapemetrics.support.errors import counted
@@ -14,7 +14,7 @@ def embed(
     /,
     *,
     n_components: int = 2,
-    method: Method = "log-ratio",
+    method: ScalingMethod = "log-ratio",
     max_iter: int = 2000,
     random_state: int = 0,
     out: Path | None = None,
@@ -40,7 +40,7 @@ def embed(
     """
     result = open_result(distances, facts)
     file = destination(out, "embedding.csv", distances, facts)
-    fitted = embedding.embed(result, n_components, method=method, max_iter=max_iter, random_state=random_state)
+    fitted = coordinates.embed(result, n_components, method=method, max_iter=max_iter, random_state=random_state)
     print(f"{subject(result)}, embedded in {counted(n_components, 'dimension')}.")
     print(f"Distortion (1 is perfect): {fitted.distortion}.")
     write_table(file, fitted.to_frame(), result)

@@ -6,8 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from shapemetrics.analysis.covariates import NEURONS
-from shapemetrics.analysis.prediction import predict as prediction
-from shapemetrics.analysis.prediction.targets import Task
+from shapemetrics.analysis.prediction import cross_validation
 from shapemetrics.cli.analysing import destination, open_result, subject, write_table
 from shapemetrics.cli.flags.metadata import MetadataFlags
 from shapemetrics.core.distances import Distances, neuron_counts, provenance
@@ -23,7 +22,7 @@ def predict(
     target: str,
     groups: Columns = None,
     baseline: Columns = None,
-    task: Task | None = None,
+    task: cross_validation.Task | None = None,
     folds: int | None = None,
     random_state: int = 0,
     out: Path | None = None,
@@ -58,7 +57,7 @@ def predict(
             _check_column(flag, name, result)
     if baseline is None and target != NEURONS and _neurons_vary(result):
         baseline = [NEURONS]
-    found = prediction.predict(
+    found = cross_validation.predict(
         result,
         target,
         groups=groups and list(dict.fromkeys(groups)),

@@ -7,7 +7,7 @@ import numpy as np
 
 from shapemetrics.analysis.clustering.hierarchical import Clustering
 from shapemetrics.analysis.covariates import NEURONS
-from shapemetrics.analysis.embedding.embed import Embedding
+from shapemetrics.analysis.embedding.coordinates import Embedding
 from shapemetrics.analysis.matrix import as_distances, as_rectangle
 from shapemetrics.core.distances import Distances, Record, distinct_pairs, neuron_counts, provenance
 from shapemetrics.core.metadata import Columns

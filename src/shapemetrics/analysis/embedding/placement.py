@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.analysis.embedding.scaling import LOSSES, Method
-from shapemetrics.analysis.embedding.stress import TINY, Loss, raw_loss
+from shapemetrics.analysis.embedding.scaling import LOSSES, TINY, Loss, ScalingMethod, raw_loss
 from shapemetrics.analysis.matrix import NEGLIGIBLE, as_rectangle, is_numbered
 from shapemetrics.core.distances import Distances, provenance
 from shapemetrics.core.labels import positions
@@ -76,7 +75,7 @@ def _check_contents(cross: Distances, order: list[int], fitted: Distances) -> No
         raise InputError(f"The references {listing(changed, 3)} hold other data than those embedded. {_REMEDY}")
 
 
-def place(cross: Array, distances: Array, coordinates: Array, method: Method) -> Array:
+def place(cross: Array, distances: Array, coordinates: Array, method: ScalingMethod) -> Array:
     """Coordinates for each row of `cross`, within the span of the references, by the method's own criterion."""
     if not (unit := distances.max()):
         return np.zeros((len(cross), coordinates.shape[1]))

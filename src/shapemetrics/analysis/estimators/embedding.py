@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from shapemetrics.analysis.embedding.embed import embed
-from shapemetrics.analysis.embedding.scaling import METHODS, Method
+from shapemetrics.analysis.embedding.coordinates import embed
+from shapemetrics.analysis.embedding.scaling import SCALING_METHODS, ScalingMethod
 from shapemetrics.analysis.estimators.base import MetricEstimator
 from shapemetrics.analysis.estimators.distances import ShapeDistances
 from shapemetrics.core.metric import Metric
@@ -50,7 +50,7 @@ class ShapeEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricEs
         metric: Metric | Literal["precomputed"] = DEFAULT_METRIC,
         *,
         n_components: int = 2,
-        method: Method = "log-ratio",
+        method: ScalingMethod = "log-ratio",
         max_iter: int = 2000,
         random_state: RandomState = 0,
         n_jobs: int | None = None,
@@ -73,7 +73,7 @@ class ShapeEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricEs
         """Embed the training networks."""
         # A slip in these should show before the distances are computed.
         n_components, method = check_integer("n_components", self.n_components), self.method
-        check_choice("method", method, METHODS)
+        check_choice("method", method, SCALING_METHODS)
         measure = None
         if self.metric != "precomputed":
             if len(getattr(X, "shape", ())) == 2:

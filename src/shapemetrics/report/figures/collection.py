@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shapemetrics.analysis.clustering.hierarchical import Clustering, Linkage
-from shapemetrics.analysis.embedding.embed import Embedding, embed
+from shapemetrics.analysis.embedding.coordinates import Embedding, embed, embedded_distances
 from shapemetrics.numerics.linalg import pad_columns
 from shapemetrics.report.colors import DISTANCE_SCALE, INK
 from shapemetrics.report.figures.axes import axes_for, colorbar, literal, name_ticks, open_frame
@@ -147,7 +147,7 @@ def embedding(D: Any, *, color: Any = None, ax: "Axes | None" = None) -> "Axes":
     >>> sm.plot.embedding(D.with_metadata({"area": ["V1", "V4", "V1"]}), color="area").get_title()
     'Distortion: median 1.00, 95th percentile 1.00'
     """
-    distances = D._distances if isinstance(D, Embedding) else square(D)
+    distances = embedded_distances(D) if isinstance(D, Embedding) else square(D)
     colors, size = choose_coloring(color, distances.labels, facts(distances)), len(distances)
     points, title = np.zeros((1, 2)), ""
     if size > 1:

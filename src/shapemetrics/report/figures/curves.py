@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shapemetrics.analysis.embedding.embed import DistortionCurve
+from shapemetrics.analysis.embedding.coordinates import DistortionCurve
 from shapemetrics.analysis.inference.convergence import Convergence
 from shapemetrics.core.labels import label_text
 from shapemetrics.report.colors import INK, style_of

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.analysis.embedding.embed import Embedding
+from shapemetrics.analysis.embedding.coordinates import Embedding
 from shapemetrics.analysis.matrix import NEGLIGIBLE
 from shapemetrics.core.distances import Distances, neuron_counts
 from shapemetrics.report.page.counts import FEWEST, CountEffect, count_effect

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.analysis.embedding.embed import embed
+from shapemetrics.analysis.embedding.coordinates import embed
 from shapemetrics.core.distances import Distances, distinct_pairs, provenance
 from shapemetrics.report.page import prose
 from shapemetrics.report.page.data import MOST_PAIRS, cell, page_data

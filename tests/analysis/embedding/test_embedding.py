@@ -6,13 +6,12 @@ import pytest
 from scipy.spatial.distance import cdist, pdist, squareform
 
 import shapemetrics as sm
-from shapemetrics.analysis.embedding.scaling import METHODS
-from shapemetrics.analysis.embedding.stress import Stress, log_ratio_loss, raw_loss, relative_loss
+from shapemetrics.analysis.embedding.scaling import SCALING_METHODS, Stress, log_ratio_loss, raw_loss, relative_loss
 
 U = np.array([1, -1, 0])
 EUCLIDEAN = sm.Procrustes(ground="euclidean")
 LITERAL = {"log-ratio": lambda e, d: np.log(e / d) ** 2, "smacof": lambda e, d: (e - d) ** 2}
-every_method = pytest.mark.parametrize("method", METHODS)
+every_method = pytest.mark.parametrize("method", SCALING_METHODS)
 
 
 def cloud(count, dimensions, seed=0):
@@ -79,7 +78,7 @@ def test_new_euclidean_points_are_placed_exactly(method):
 @pytest.mark.parametrize("method", LITERAL)
 def test_the_fit_and_the_placement_minimise_their_own_loss(method):
     true = matrix(cloud(41, 8), "cityblock")
-    fits = {name: sm.embed(true[1:, 1:], 3, method=name) for name in METHODS}
+    fits = {name: sm.embed(true[1:, 1:], 3, method=name) for name in SCALING_METHODS}
     losses = {
         name: LITERAL[method](pdist(fit.coordinates), squareform(true[1:, 1:])).sum() for name, fit in fits.items()
     }

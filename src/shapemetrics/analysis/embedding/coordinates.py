@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.analysis.embedding.placement import place, to_references
-from shapemetrics.analysis.embedding.scaling import METHODS, Method, scale
+from shapemetrics.analysis.embedding.scaling import SCALING_METHODS, ScalingMethod, fit_coordinates
 from shapemetrics.analysis.matrix import NEGLIGIBLE, as_distances
 from shapemetrics.core.distances import Distances, distinct_pairs
 from shapemetrics.core.result import Result, Table
@@ -53,7 +53,7 @@ class Embedding(Result):
     coordinates: Array
     distortion: Distortion
     converged: bool
-    method: Method
+    method: ScalingMethod
     _distances: Distances
 
     @property
@@ -114,9 +114,19 @@ class DistortionCurve(Result):
         return f"<DistortionCurve: 95th percentile {values}>"
 
 
+def embedded_distances(embedding: Embedding) -> Distances:
+    """The distances that were embedded, with their metadata. The figures colour points by them."""
+    return embedding._distances  # noqa: SLF001 (a public attribute would add to what users are promised)
+
+
 @warns_once
 def embed(
-    D: Any, n_components: int, *, method: Method = "log-ratio", max_iter: int = 2000, random_state: RandomState = 0
+    D: Any,
+    n_components: int,
+    *,
+    method: ScalingMethod = "log-ratio",
+    max_iter: int = 2000,
+    random_state: RandomState = 0,
 ) -> Embedding:
     """Give each network coordinates whose Euclidean distances e approach the true distances d.
 
@@ -153,12 +163,12 @@ def embed(
     from scipy.spatial.distance import pdist
 
     n_components, max_iter = check_integer("n_components", n_components), check_integer("max_iter", max_iter)
-    method, rng = check_choice("method", method, METHODS), check_random_state(random_state)
+    method, rng = check_choice("method", method, SCALING_METHODS), check_random_state(random_state)
     distances = as_distances(D)
     require_memory(8 * len(distances) * n_components, "The table of coordinates", "Use a smaller n_components.")
     # The products are too thin to gain from threads.
     with blas_threads(1):
-        coordinates, converged = scale(distances.values, n_components, method, max_iter, rng)
+        coordinates, converged = fit_coordinates(distances.values, n_components, method, max_iter, rng)
     if not converged:
         note(f"The embedding was still improving after {counted(max_iter, 'step')}. Raise max_iter.")
     true = distinct_pairs(distances)
@@ -176,7 +186,7 @@ def distortion_curve(
     D: Any,
     dimensions: Iterable[int],
     *,
-    method: Method = "log-ratio",
+    method: ScalingMethod = "log-ratio",
     max_iter: int = 2000,
     random_state: RandomState = 0,
 ) -> DistortionCurve:
