@@ -43,11 +43,11 @@ from .metrics.gaussian import Gaussian as Gaussian
 from .metrics.kernel import Kernel as Kernel
 from .metrics.linear import Linear as Linear
 from .metrics.permutation import Permutation as Permutation
-from .metrics.permutation import SoftMatching as SoftMatching
 from .metrics.procrustes import Procrustes as Procrustes
-from .metrics.recipe import ShapeMetric as ShapeMetric
 from .metrics.riemannian import Riemannian as Riemannian
 from .metrics.rsa import RSA as RSA
+from .metrics.shape_metric import ShapeMetric as ShapeMetric
+from .metrics.soft_matching import SoftMatching as SoftMatching
 from .report.page.write import write_report as write_report
 from .sources.extract import extract as extract
 from .sources.read import read as read

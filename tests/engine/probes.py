@@ -3,8 +3,8 @@
 import threading
 
 import shapemetrics as sm
-from shapemetrics.core.metric import Metric
-from shapemetrics.metrics.methods.in_sample import ShapeComparer
+from shapemetrics.core.metric import Metric, method_of
+from shapemetrics.metrics.methods.aligned import AlignedMethod, ShapeComparer
 
 
 class Counting(Metric):
@@ -13,8 +13,17 @@ class Counting(Metric):
     def __init__(self, before_tile=lambda: None):
         self.prepared, self.pairs, self.before_tile, self.lock = [], 0, before_tile, threading.Lock()
 
-    def _comparer(self, job):
-        metric = self
+    def _method(self):
+        plain = method_of(sm.Procrustes())
+        return CountingMethod(self, plain.traits, plain.description, plain.space)
+
+
+class CountingMethod(AlignedMethod):
+    def bind(self, shapes):
+        return self.metric
+
+    def comparer(self, job):
+        metric = self.metric
 
         class Comparer(ShapeComparer):
             def prepare(self, representation):
@@ -27,7 +36,4 @@ class Counting(Metric):
                     metric.pairs += len(rows)
                 return super().compare(left, right, rows, columns)
 
-        return Comparer(sm.Procrustes(), job)
-
-    def _align(self, first, second):
-        return sm.Procrustes()._align(first, second)
+        return Comparer(self.space, job)

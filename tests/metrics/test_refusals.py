@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import shapemetrics as sm
-from shapemetrics.metrics.groups import transport
+from shapemetrics.numerics import assignment
 from tests.metrics.catalogue import METRICS
 from tests.samples import A, B, P
 
@@ -108,6 +108,6 @@ def test_a_matrix_that_cannot_fit_is_refused_before_it_is_made(metric):
 
 @pytest.mark.filterwarnings("ignore:numItermax")
 def test_a_transport_solver_that_stops_early_gives_no_value(monkeypatch):
-    monkeypatch.setattr(transport, "_STEPS_PER_ENTRY", 0.01)
+    monkeypatch.setattr(assignment, "_STEPS_PER_ENTRY", 0.01)
     with pytest.raises(sm.InputError, match="stopped short"):
         sm.SoftMatching().distance(A, B[:, :4])

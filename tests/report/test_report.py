@@ -12,12 +12,14 @@ import pytest
 
 import shapemetrics as sm
 from shapemetrics.core.distances import distinct_pairs
-from shapemetrics.metrics.registry import METRIC_CLASSES
+from shapemetrics.core.metric import method_of
+from shapemetrics.core.spec import full_call
 from shapemetrics.report.page import write
 from shapemetrics.report.page.counts import count_effect
 from shapemetrics.report.page.data import pack
 from shapemetrics.report.page.groups import group_contrasts
-from shapemetrics.report.page.methods import DESCRIPTIONS, REFERENCES, full_call, methods
+from shapemetrics.report.page.methods import methods
+from tests.metrics.catalogue import METRICS
 from tests.report.cases import DEGENERATE, cloud, families, noise
 
 
@@ -158,9 +160,10 @@ def test_group_means_leave_out_missing_values():
     assert found.between == pytest.approx(np.mean([D.values[i, j] for i, j in pairs if column[i] != column[j]]))
 
 
-def test_every_named_metric_is_described_and_every_citation_is_listed():
-    assert {metric.__name__ for metric in METRIC_CLASSES.values()} <= set(DESCRIPTIONS)
-    assert set(re.findall(r"\(([^()]* \d{4})\)", " ".join(DESCRIPTIONS.values()))) <= set(REFERENCES)
+@pytest.mark.parametrize("metric", METRICS, ids=repr)
+def test_every_work_that_is_cited_is_listed(metric):
+    description = method_of(metric).description
+    assert set(re.findall(r"\(([^()]* \d{4})\)", description.summary)) == {work.key for work in description.citations}
 
 
 @pytest.mark.parametrize(

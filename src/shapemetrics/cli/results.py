@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from shapemetrics.core.distances import Distances, distinct_pairs, neuron_counts, provenance
+from shapemetrics.core.metric import traits_of
 from shapemetrics.engine.forecast import Forecast
 from shapemetrics.engine.load import FILE_NAME
 from shapemetrics.report.page.write import write_report
@@ -73,7 +74,7 @@ def print_summary(result: Distances, written: list[Path]) -> None:
     assert neurons is not None
     widths = f"{neurons.min():,}" + f" to {neurons.max():,}" * int(neurons.max() > neurons.min())
     print(f"{counted(len(result), 'representation')}: {stimuli:,} stimuli, {widths} neurons")
-    unit = ", in radians" if getattr(result.metric, "ground", None) == "angular" else ""
+    unit = ", in radians" if traits_of(result.metric).ground == "angular" else ""
     print(f"{counted(len(values), _KINDS[result.kind])} under {result.metric!r}{unit}")
     print(f"  mean      {values.mean():#.3g}")
     for name, extreme in (("closest ", values.min()), ("farthest", values.max())):

@@ -73,3 +73,14 @@ class Alignment(ABC):
 
     def __repr__(self) -> str:
         return f"<Alignment of {self._shapes[1]} onto {self._shapes[0]} under {self.metric!r}>"
+
+
+class AlignmentWithMaps(Alignment):
+    """The alignment of a metric that fits maps, as opposed to one that compares stimuli × stimuli matrices."""
+
+    @abstractmethod
+    def _stages(self, first: Representation, second: Representation) -> tuple[Array, Array, Array]: ...
+
+    def stages(self, X: Any, Y: Any) -> tuple[Array, Array, Array]:
+        """X's features, and Y's before and after the fitted map: matrices, scaled as the distance scales them."""
+        return self._stages(*self._read(X, Y))

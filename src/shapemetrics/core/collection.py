@@ -88,7 +88,7 @@ class Collection(Mapping[str, Any]):
 def entries(networks: Any) -> dict[str, Entry]:
     """The entries of anything that users may pass as a collection."""
     if isinstance(networks, Collection):
-        return dict(networks._entries)
+        return dict(networks._entries)  # noqa: SLF001 (the accessor itself)
     labels, values = _labels_and_values(networks)
     return {
         label: value if isinstance(value, Entry) else Entry(InMemory(value))

@@ -9,6 +9,7 @@ import numpy as np
 
 from shapemetrics.core.labels import positions
 from shapemetrics.core.metadata import Columns, metadata_columns
+from shapemetrics.core.metric import traits_of
 from shapemetrics.core.spec import describe
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.files import PathLike, replacing
@@ -172,7 +173,7 @@ def distinct_pairs(distances: Distances) -> Array:
 
 def neuron_counts(distances: Distances) -> Array | None:
     """The number of neurons (for feature maps, channels) behind each row, where the shapes were recorded."""
-    axis = getattr(distances.metric, "_neuron_axis", -1)
+    axis = traits_of(distances.metric).neuron_axis
     counts = [record.shape[axis] for record in provenance(distances).rows if record.shape]
     return np.array(counts) if len(counts) == len(distances) else None
 
@@ -216,4 +217,4 @@ class Provenance(NamedTuple):
 
 def provenance(distances: Distances) -> Provenance:
     """The package's one way to the fields of a result that users do not see."""
-    return Provenance(distances._rows, distances._columns, distances._metadata)  # noqa: SLF001
+    return Provenance(distances._rows, distances._columns, distances._metadata)  # noqa: SLF001 (the accessor itself)

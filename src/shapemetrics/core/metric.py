@@ -1,10 +1,11 @@
-"""What every metric is."""
+"""What every metric is: a `Metric` holds the options that users see, and its `Method` does the work."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import dataclass
 from math import prod
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from shapemetrics.core.comparer import Block, Comparer, Job, stack
 from shapemetrics.core.matching import Item, matched_items
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import Spec, UserCode
+from shapemetrics.core.traits import Description, Traits
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import warns_once
 from shapemetrics.support.threads import blas_threads, check_n_jobs, map_threads
@@ -20,6 +22,7 @@ from shapemetrics.support.types import Shape
 
 # Below this many entries, starting threads costs more than preparing on one.
 _WORTH_THREADS = 200_000
+# Below this many operations, the same goes for BLAS's own threads.
 _WORTH_BLAS_THREADS = 1e9
 
 
@@ -40,10 +43,11 @@ class Metric(Spec, ABC):
         >>> round(sm.Procrustes().distance([1, -1, 0], [1, 1, -2]), 4)
         1.5708
         """
-        pair = self._survey(X, Y)
+        method = self._method()
+        pair = _checked_pair(method, X, Y)
         threaded = prod(pair[0].shape) > _WORTH_THREADS
         threads = check_n_jobs(None) if threaded else 1
-        comparer = self._comparer(Job(tuple(item.shape for item in pair), threads=threads))
+        comparer = method.comparer(Job(tuple(item.shape for item in pair), threads=threads))
 
         def prepare(item: Item) -> Block:
             return stack([comparer.prepare(item.read())])
@@ -75,38 +79,48 @@ class Metric(Spec, ABC):
         >>> sm.Permutation().align(X, X[:, ::-1]).matching
         array([1, 0])
         """
-        return self._align(*self._read_pair(X, Y))
+        return self._method().align(*read_checked_pair(self, X, Y))
 
-    def _read_pair(self, X: Any, Y: Any) -> tuple[Representation, Representation]:
-        first, second = self._survey(X, Y)
-        return first.read(), second.read()
+    @abstractmethod
+    def _method(self) -> "Method":
+        """How this metric is computed. Others reach it through `method_of`."""
 
-    def _survey(self, X: Any, Y: Any) -> list[Item]:
-        pair = matched_items({"X": X, "Y": Y})
-        self._check_shapes({item.label: item.shape for item in pair})
-        return pair
 
-    @property
-    def _kind(self) -> str:
-        """The `kind` of this metric's in-sample results."""
-        return "distance"
+@dataclass(frozen=True, eq=False)
+class Method(ABC):
+    """All that the package may ask of a metric. It is cheap to build, and picklable."""
 
-    @property
-    def _neuron_axis(self) -> int:
-        return -1
+    metric: Metric
+    traits: Traits
+    description: Description
+    # The `Space` in which its means and geodesics lie, or None if it has no such geometry.
+    space: Any
 
-    def _bind(self, shapes: Mapping[str, Shape]) -> Self:
-        """This metric with the options that are settled once per collection filled in."""
-        return self
+    def bind(self, shapes: Mapping[str, Shape]) -> Metric:
+        """The metric with the options that are settled once per collection, such as a width, filled in."""
+        return self.metric
 
-    def _check_shapes(self, shapes: Mapping[str, Shape]) -> None:
+    @abstractmethod
+    def check(self, shapes: Mapping[str, Shape]) -> None:
         """Refuse labelled shapes that cannot be compared, before any work is done."""
 
     @abstractmethod
-    def _comparer(self, job: Job) -> Comparer: ...
+    def comparer(self, job: Job) -> Comparer:
+        """The two steps that the engine runs, set up for this job."""
 
     @abstractmethod
-    def _align(self, first: Representation, second: Representation) -> Alignment: ...
+    def align(self, first: Representation, second: Representation) -> Alignment:
+        """The maps fitted to one pair. Where the traits say that it aligns, this is an `AlignmentWithMaps`."""
+
+
+def method_of(metric: Metric) -> Method:
+    """The one door from a public metric to its method."""
+    return metric._method()  # noqa: SLF001 (the door itself)
+
+
+def traits_of(metric: object) -> Traits:
+    """The traits of a result's metric, which may also be None, or a user's class that a saved file names."""
+    return method_of(metric).traits if isinstance(metric, Metric) else Traits()
 
 
 def check_is_metric(metric: object) -> Metric:
@@ -117,3 +131,15 @@ def check_is_metric(metric: object) -> Metric:
         found = f"the class {metric.__name__}: call it" if isinstance(metric, type) else f"{metric!r:.60}"
         raise InputError(f"metric must be a metric such as sm.Procrustes() or sm.Linear(0.5), but it is {found}.")
     return metric
+
+
+def read_checked_pair(metric: Metric, X: Any, Y: Any) -> tuple[Representation, Representation]:
+    """Two representations with matching rows, unless the metric refuses their shapes."""
+    first, second = _checked_pair(method_of(metric), X, Y)
+    return first.read(), second.read()
+
+
+def _checked_pair(method: Method, X: Any, Y: Any) -> list[Item]:
+    pair = matched_items({"X": X, "Y": Y})
+    method.check({item.label: item.shape for item in pair})
+    return pair

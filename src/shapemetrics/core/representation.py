@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 
 from shapemetrics.core.convert import check_finite, column_labels, row_labels, shape_of, to_numpy
-from shapemetrics.core.trials import Moments, Trials
+from shapemetrics.core.trials import Moments, Trials, internals, repeats_by_stimulus
 from shapemetrics.numerics.linalg import EPS
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.types import Array, Shape
@@ -108,9 +108,10 @@ def represent(data: Any, label: str) -> Representation:
         return replace(data, label=label)
     shape, stimuli = outline(data, label)
     if isinstance(data, Trials):
-        return Representation(label, data.means, data._eps, stimuli, repeats=data._repeats(), neurons=data._neurons)
+        eps, _, neurons = internals(data)
+        return Representation(label, data.means, eps, stimuli, repeats=repeats_by_stimulus(data), neurons=neurons)
     if isinstance(data, Moments):
-        return Representation(label, data.means, data._eps, stimuli, covariances=data.covariances)
+        return Representation(label, data.means, internals(data).eps, stimuli, covariances=data.covariances)
     values, eps = to_numpy(data, label)
     values = values.reshape(shape)
     check_finite(values, label)
@@ -121,10 +122,8 @@ def outline(data: Any, label: str) -> tuple[Shape, tuple[str, ...] | None]:
     """The shape and the stimulus labels that `represent` would give, without touching the numbers."""
     if isinstance(data, Representation):
         return data.shape, data.stimuli
-    if isinstance(data, Trials):
-        return data.shape, data.stimuli if data._labelled else None
-    if isinstance(data, Moments):
-        return data.shape, data._stimuli
+    if isinstance(data, Trials | Moments):
+        return data.shape, internals(data).stimuli
     shape = shape_of(data, label)
     if not shape or 0 in shape:
         raise InputError(f"{label!r} has shape {shape}, so it holds no responses. Pass an array of stimuli × neurons.")

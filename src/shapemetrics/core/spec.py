@@ -2,32 +2,30 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, TypeVar
 
 from shapemetrics.support.errors import InputError
 
+T = TypeVar("T")
+
+# The package's own classes, and the names under which saved files know them.
+_SAVED_NAMES: dict[type["Spec"], str] = {}
+
 
 class Spec:
-    """The base of frozen dataclasses declared with `repr=False`. Saved files know the package's own by class name."""
+    """The base of frozen dataclasses declared with `repr=False`.
 
-    _known: ClassVar[dict[str, type["Spec"]]] = {}
+    Saved files know the package's own by class name, so none may be renamed. `saved_as` parts two of one name.
+    """
 
     # What users should subclass instead, on classes whose fast paths would pass over their methods.
     _instead: ClassVar[str | None] = None
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, saved_as: str | None = None) -> None:
         if cls.__module__.startswith("shapemetrics."):
-            Spec._known[cls._saved_name()] = cls
+            _SAVED_NAMES[cls] = saved_as or cls.__name__
         elif cls._instead:
             raise InputError(f"{cls.__name__} cannot change what a built-in does. Subclass {cls._instead} instead.")
-
-    @classmethod
-    def _saved_name(cls) -> str:
-        return cls.__name__
-
-    def _fields(self) -> tuple[dataclasses.Field[Any], ...]:
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
-        return tuple(sorted(fields, key=lambda field: field.kw_only is True))
 
     def _set(self, **options: object) -> None:
         """Store checked options, from `__post_init__`."""
@@ -35,9 +33,34 @@ class Spec:
             object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
-        options = ((field, getattr(self, field.name)) for field in self._fields())
-        changed = (f"{field.name}={_text(value)}" for field, value in options if value != field.default)
-        return f"{type(self).__name__}({', '.join(changed)})"
+        return _call(self, [field for field in option_fields(self) if getattr(self, field.name) != field.default])
+
+
+def option(default: T, help: str) -> T:
+    """A field of a metric, with the text that `--help` gives for its flag."""
+    return dataclasses.field(default=default, metadata={"help": help})
+
+
+def required_option(help: str) -> Any:
+    """An `option` that has no default."""
+    return dataclasses.field(metadata={"help": help})
+
+
+def option_fields(spec: object) -> list[dataclasses.Field[Any]]:
+    """The fields of a spec or of its class, in the order of its signature. Anything else has none."""
+    fields = dataclasses.fields(spec) if dataclasses.is_dataclass(spec) else ()
+    return sorted(fields, key=lambda field: field.kw_only is True)
+
+
+def is_built_in(value: object) -> bool:
+    """Whether this is of one of the package's own classes, as opposed to a user's subclass or function."""
+    return type(value) in _SAVED_NAMES
+
+
+def full_call(value: object) -> str:
+    """The call that builds a metric, with the defaults written out."""
+    fields = option_fields(value) if isinstance(value, Spec) else []
+    return _call(value, fields) if fields else repr(value)
 
 
 @dataclass(frozen=True)
@@ -64,9 +87,9 @@ def describe(value: object) -> Any:
         return [describe(part) for part in value]
     if isinstance(value, UserCode):
         return {"user_code": value.name}
-    if isinstance(value, Spec) and Spec._known.get(value._saved_name()) is type(value):
-        options = {field.name: describe(getattr(value, field.name)) for field in value._fields()}
-        return {"name": value._saved_name(), "options": options}
+    if isinstance(value, Spec) and is_built_in(value):
+        options = {field.name: describe(getattr(value, field.name)) for field in option_fields(value)}
+        return {"name": _SAVED_NAMES[type(value)], "options": options}
     named: Any = value if hasattr(value, "__qualname__") else type(value)
     return {"user_code": f"{getattr(named, '__module__', None) or 'builtins'}.{named.__qualname__}"}
 
@@ -79,10 +102,11 @@ def rebuild(description: Any) -> Any:
         return description
     if "user_code" in description:
         return UserCode(str(description["user_code"]))
-    if description["name"] not in Spec._known:
+    classes = {name: cls for cls, name in _SAVED_NAMES.items()}
+    if description["name"] not in classes:
         raise InputError(f"This version of shapemetrics has no {description['name']!r}. Upgrade it.")
     options = {name: rebuild(option) for name, option in description["options"].items()}
-    return Spec._known[description["name"]](**options)
+    return classes[description["name"]](**options)
 
 
 def has_user_code(description: Any) -> bool:
@@ -90,6 +114,11 @@ def has_user_code(description: Any) -> bool:
     if isinstance(description, dict):
         return "user_code" in description or any(map(has_user_code, description.values()))
     return isinstance(description, list) and any(map(has_user_code, description))
+
+
+def _call(spec: object, fields: list[dataclasses.Field[Any]]) -> str:
+    arguments = (f"{field.name}={_text(getattr(spec, field.name))}" for field in fields)
+    return f"{type(spec).__name__}({', '.join(arguments)})"
 
 
 def _text(value: object) -> str:

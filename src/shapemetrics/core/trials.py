@@ -1,7 +1,7 @@
 """Responses that vary from trial to trial: as the trials themselves, or as their moments."""
 
 from collections.abc import Mapping, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,6 +98,9 @@ class Trials:
         """Stimuli, the largest number of repeats, and neurons."""
         return len(self.stimuli), int(self.counts.max()), self.responses.shape[1]
 
+    def _internals(self) -> "Internals":
+        return Internals(self._eps, self.stimuli if self._labelled else None, self._neurons)
+
     def _repeats(self) -> tuple[Array, ...]:
         grouped = self.responses[np.argsort(self._codes, kind="stable")]
         return tuple(np.split(grouped, np.cumsum(self.counts)[:-1]))
@@ -149,6 +152,9 @@ class Moments:
     def shape(self) -> Shape:
         """Stimuli and neurons."""
         return self.means.shape
+
+    def _internals(self) -> "Internals":
+        return Internals(self._eps, self._stimuli, None)
 
     def __repr__(self) -> str:
         return f"<Moments: {self.shape[0]} stimuli, {counted(self.shape[1], 'neuron')}>"
@@ -204,3 +210,31 @@ def in_order(labels: set[str]) -> tuple[str, ...]:
         return tuple(sorted(natural, key=float))
     except ValueError:
         return tuple(natural)
+
+
+class Internals(NamedTuple):
+    """What `Trials` and `Moments` know of their data, and users do not see."""
+
+    # The machine epsilon of the type that the data came in.
+    eps: float
+    # The labels that the user gave, if any.
+    stimuli: tuple[str, ...] | None
+    neurons: tuple[str, ...] | None
+
+
+def internals(data: Trials | Moments) -> Internals:
+    return data._internals()  # noqa: SLF001 (the accessor itself)
+
+
+def repeats_by_stimulus(trials: Trials) -> tuple[Array, ...]:
+    """Per stimulus, its repeats × neurons."""
+    return trials._repeats()  # noqa: SLF001 (the accessor itself)
+
+
+def labelled_moments(means: Array, covariances: Array, stimuli: tuple[str, ...] | None) -> Moments:
+    """Moments whose rows have these labels, if there are any."""
+    if stimuli is None:
+        return Moments(means, covariances)
+    import pandas as pd
+
+    return Moments(pd.DataFrame(means, index=list(stimuli)), covariances)

@@ -1,6 +1,6 @@
 """What is to be computed: which representations, against which, under which metric."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,11 +9,11 @@ import numpy as np
 from shapemetrics.core.comparer import Comparer, Job
 from shapemetrics.core.distances import Record
 from shapemetrics.core.matching import Item, list_items, match_rows
-from shapemetrics.core.metric import Metric, check_is_metric
+from shapemetrics.core.metric import Metric, check_is_metric, method_of, traits_of
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.notes import Note, captured
 from shapemetrics.support.threads import map_threads
-from shapemetrics.support.types import Array
+from shapemetrics.support.types import Array, Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Problem:
 
     @property
     def kind(self) -> str:
-        return self.metric._kind if self.rows[0].test is None else "held-out"
+        return traits_of(self.metric).kind if self.rows[0].test is None else "held-out"
 
     def noting(self, notes: Iterable[Note]) -> "Problem":
         """This problem with more notes for its result, such as those from reading its files."""
@@ -56,7 +56,9 @@ class Problem:
     def comparer(self, precision: str) -> Comparer:
         test = self.rows[0].test
         shapes = tuple(item.shape for item in self.items)
-        return self.metric._comparer(Job(shapes, precision, test.shape[0] if test else 0, self.keep_unmatched))
+        return method_of(self.metric).comparer(
+            Job(shapes, precision, test.shape[0] if test else 0, self.keep_unmatched)
+        )
 
     def read_hashes(self, n_jobs: int | None) -> list[str]:
         """Each item's content hash, for callers that need them without preparing anything."""
@@ -79,14 +81,8 @@ def make_problem(
         rows, columns = _match(list_items(networks), [] if references is None else list_items(references))
     shapes = {item.label: item.shape for item in columns}
     shapes |= {item.label + " (query)" * (item.label in shapes): item.shape for item in rows}
-    for item in rows + columns:
-        if item.layout not in (None, getattr(metric, "layout", item.layout)):
-            raise InputError(
-                f"The axes of {item.label!r} were named in the layout {item.layout!r}, which {metric!r} contradicts. "
-                f"Use layout={item.layout!r}."
-            )
-    metric = metric._bind(shapes)
-    metric._check_shapes(shapes)
+    check_layouts(metric, rows + columns)
+    metric = bind_and_check(metric, shapes)
     if test is not None:
         tests = _match(_tests(rows, test), _tests(columns, test_references) if columns else [])
         rows, columns = (
@@ -94,6 +90,24 @@ def make_problem(
             for items, side in zip((rows, columns), tests, strict=True)
         )
     return Problem(metric, rows, columns or None, notes=tuple(notes))
+
+
+def bind_and_check(metric: Metric, shapes: Mapping[str, Shape]) -> Metric:
+    """The metric as a collection of these labelled shapes settles it, unless it refuses them."""
+    bound = method_of(metric).bind(shapes)
+    method_of(bound).check(shapes)
+    return bound
+
+
+def check_layouts(metric: Metric, items: Iterable[Item]) -> None:
+    """Refuse feature maps whose axes were named in another order than the metric takes."""
+    expected = traits_of(metric).layout
+    for item in items:
+        if expected and item.layout not in (None, expected):
+            raise InputError(
+                f"The axes of {item.label!r} were named in the layout {item.layout!r}, which {metric!r} contradicts. "
+                f"Use layout={item.layout!r}."
+            )
 
 
 def _match(rows: list[Item], columns: list[Item]) -> tuple[list[Item], list[Item]]:

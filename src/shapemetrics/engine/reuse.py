@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.distances import Distances, Record, provenance
+from shapemetrics.core.metric import method_of
 from shapemetrics.core.spec import describe, rebuild
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.load import load_distances
@@ -26,9 +27,9 @@ def with_earlier(problem: Problem, execution: Execution, requested: Any) -> tupl
     earlier = execution.reuse if isinstance(execution.reuse, Distances) else load_distances(execution.reuse)
     records = (*provenance(earlier).rows, *(provenance(earlier).columns or ()))
     if requested != problem.metric and all(record.shape for record in records):
-        settled = requested._bind({str(k): record.shape for k, record in enumerate(records)})
+        settled = method_of(requested).bind({str(k): record.shape for k, record in enumerate(records) if record.shape})
         if describe(settled) == describe(earlier.metric):
-            settled._check_shapes({item.label: item.shape for item in problem.items})
+            method_of(settled).check({item.label: item.shape for item in problem.items})
             problem = replace(problem, metric=settled)
     return problem, replace(execution, reuse=earlier)
 

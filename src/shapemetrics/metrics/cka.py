@@ -1,14 +1,18 @@
 """Centred kernel alignment, as an angle."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
+from shapemetrics.core.metric import Method
 from shapemetrics.core.representation import Representation
+from shapemetrics.core.spec import option
+from shapemetrics.core.traits import Citation, Description, Interval, NoInterval
 from shapemetrics.metrics.features.base import Fit, fit_steps
 from shapemetrics.metrics.features.kernel import (
     DEFAULT_DEGREE,
@@ -20,21 +24,37 @@ from shapemetrics.metrics.features.kernel import (
     require_square,
 )
 from shapemetrics.metrics.features.linear import PCA
-from shapemetrics.metrics.methods.ground import from_angles, require_variance, to_angles, unit
-from shapemetrics.metrics.methods.options import CommonOptions
-from shapemetrics.metrics.methods.vectors import VectorComparer, VectorMetric, scaled_norm
-from shapemetrics.numerics.linalg import EPS, narrow_factor, norm, qr_factor
+from shapemetrics.metrics.methods.ground import from_angles, ground_traits, require_variance, to_angles, unit
+from shapemetrics.metrics.methods.options import CommonOptions, preparation, unless_truncated
+from shapemetrics.metrics.methods.space import GeometricMetric
+from shapemetrics.metrics.methods.unaligned import PairSpace, UnalignedMethod, VectorComparer
+from shapemetrics.metrics.shape_metric import ground_metric
+from shapemetrics.numerics.linalg import EPS, narrow_factor, norm, qr_factor, scaled_norm
 from shapemetrics.numerics.products import cross_products, namespace, to_host
 from shapemetrics.support.checks import check_flag
 from shapemetrics.support.errors import InputError, TooFewStimuliError
 from shapemetrics.support.types import Array, Shape
 
+_KORNBLITH = Citation(
+    "Kornblith et al. 2019",
+    "Kornblith S, Norouzi M, Lee H, Hinton G (2019). Similarity of neural network representations revisited. ICML. "
+    "arXiv:1905.00414.",
+)
+_SZEKELY = Citation(
+    "Székely and Rizzo 2014",
+    "Székely GJ, Rizzo ML (2014). Partial distance correlation with methods for dissimilarities. Annals of Statistics"
+    " 42:2382–2412.",
+)
+# Where U-centring shrinks a Gram matrix by more than this (one stimulus dominates it), the formula cancels too many
+# digits, and the matrix is gone through literally, a few rows at a time.
+_MOST_SHRINKAGE = 30.0
+_ENTRIES_AT_A_TIME = 1_000_000
 # Gram triangles may take this many bytes beyond the responses' own size, where they save time.
 _SPARE_MEMORY = 128_000_000
 
 
 @dataclass(frozen=True, repr=False)
-class CKA(CommonOptions, VectorMetric):
+class CKA(CommonOptions):
     """The angle between two centred Gram matrices: arccos of centred kernel alignment (Kornblith et al. 2019).
 
     The linear kernel needs no stimuli × stimuli matrix where there are more stimuli than neurons.
@@ -60,7 +80,7 @@ class CKA(CommonOptions, VectorMetric):
 
     kernel: KernelChoice = "linear"
     _: KW_ONLY
-    debiased: bool = False
+    debiased: bool = option(False, "Remove the bias of small samples.")
     bandwidth: float | None = None
     degree: int = DEFAULT_DEGREE
 
@@ -71,73 +91,111 @@ class CKA(CommonOptions, VectorMetric):
         if self.debiased and not self.center:
             raise InputError("debiased=True is a way of centring, so it cannot go with center=False. Drop one of them.")
 
-    def _check_shapes(self, shapes: Mapping[str, Shape]) -> None:
-        label, shape = next(iter(shapes.items()))
-        self._require_stimuli(shape[0], f"{label!r} has")
+    def on_features(self) -> GeometricMetric:
+        return ground_metric(self.ground)
 
-    def _require_stimuli(self, stimuli: int, subject: str) -> None:
-        if self.debiased and stimuli < 4:
-            raise TooFewStimuliError(
-                f"{subject} {stimuli} stimuli, but debiased CKA needs 4. Use more, or debiased=False."
+    def _method(self) -> Method:
+        interval: Interval = "u-statistic"
+        if (self.kernel, self.ground, self.center) != ("linear", "angular", True):
+            interval = NoInterval(
+                "of CKA's forms, only the linear, centred and angular one has been shown to be covered"
             )
+        traits = ground_traits(
+            self.ground,
+            scale_free=self.bandwidth is None,
+            acute=True,
+            interval=unless_truncated(interval, n_components=self.n_components),
+            debiasing=None if self.debiased else "debiased=True",
+        )
+        description = Description(
+            "the distance between centred Gram matrices, the cosine of whose angle is centred kernel alignment "
+            f"({_KORNBLITH.key})" + (f", debiased by U-centring ({_SZEKELY.key})" if self.debiased else ""),
+            (_KORNBLITH, _SZEKELY) if self.debiased else (_KORNBLITH,),
+            preparation(center=self.center, n_components=self.n_components),
+        )
+        features = partial(_features, self)
+        return UnalignedMethod(
+            self,
+            traits,
+            description,
+            PairSpace(self, features),
+            features,
+            partial(_comparer, self),
+            partial(_require_stimuli, self),
+        )
 
-    def _input(self, representation: Representation) -> Fit:
-        """The responses that the kernel is evaluated on."""
-        self._require_stimuli(len(representation.values), f"{representation.label!r} has")
-        steps = () if self.n_components is None else (PCA(self.n_components, center=self.center),)
-        start = Fit.start(representation)
-        return kernel_input(self.kernel, fit_steps(steps, start, any_basis=False), self.center)
 
-    def _gram(self, representation: Representation) -> Array:
-        X = self._input(representation).values
-        gram = fit_kernel(self, X, representation.label).between(X, X)
-        if not self.center or (self.kernel == "linear" and not self.debiased):
-            return gram
-        noise = len(X) * EPS * scaled_norm(gram)
-        gram = u_center(gram) if self.debiased else double_center(gram)
-        return gram if scaled_norm(gram) > noise else np.zeros_like(gram)
+def _require_stimuli(metric: CKA, label: str, stimuli: int) -> None:
+    if metric.debiased and stimuli < 4:
+        raise TooFewStimuliError(
+            f"{label!r} has {stimuli} stimuli, but debiased CKA needs 4. Use more, or debiased=False."
+        )
 
-    def _featurize(self, representation: Representation) -> Array:
-        gram = self._gram(representation)
-        require_variance(scaled_norm(gram), self.ground, representation.label)
+
+def _responses(metric: CKA, representation: Representation) -> Fit:
+    """The responses that the kernel is evaluated on."""
+    _require_stimuli(metric, representation.label, len(representation.values))
+    steps = () if metric.n_components is None else (PCA(metric.n_components, center=metric.center),)
+    start = Fit.start(representation)
+    return kernel_input(metric.kernel, fit_steps(steps, start, any_basis=False), metric.center)
+
+
+def _gram(metric: CKA, representation: Representation) -> Array:
+    """The centred Gram matrix, or zeros if centring leaves nothing but rounding."""
+    X = _responses(metric, representation).values
+    gram = fit_kernel(metric, X, representation.label).between(X, X)
+    if not metric.center or (metric.kernel == "linear" and not metric.debiased):
         return gram
-
-    def _vector(self, representation: Representation) -> Array:
-        gram = self._gram(representation)
-        # One triangle stands for both, so the diagonal weighs less than the rest.
-        gram.flat[:: len(gram) + 1] /= np.sqrt(2)
-        triangle = gram[np.tri(len(gram), dtype=bool)]
-        triangle *= np.sqrt(2)
-        return triangle
-
-    def _in_sample(self, job: Job) -> Comparer:
-        stimuli, count = job.shapes[0][0], len(job.shapes)
-        if self.kernel == "linear":
-            width = float(np.mean([min(shape[-1], self.n_components or stimuli, stimuli) for shape in job.shapes]))
-            # Operations per representation; packing a triangle costs about as much as 200 per entry.
-            by_neurons = count * stimuli * width**2
-            by_stimuli = stimuli**2 * (width + count + 200)
-            if by_neurons < by_stimuli or 4 * count * stimuli * (stimuli - 2 * width) > _SPARE_MEMORY:
-                return NeuronComparer(self, job)
-        require_square(stimuli, "Gram matrix")
-        return VectorComparer(self, job)
+    noise = len(X) * EPS * scaled_norm(gram)
+    gram = u_center(gram) if metric.debiased else double_center(gram)
+    return gram if scaled_norm(gram) > noise else np.zeros_like(gram)
 
 
-# Where U-centring shrinks a Gram matrix by more than this (one stimulus dominates it), the formula cancels too many
-# digits, and the matrix is gone through literally, a few rows at a time.
-_MOST_SHRINKAGE = 30.0
-_ENTRIES_AT_A_TIME = 1_000_000
+def _features(metric: CKA, representation: Representation) -> Array:
+    gram = _gram(metric, representation)
+    require_variance(scaled_norm(gram), metric.ground, representation.label)
+    return gram
+
+
+def _triangle(metric: CKA, representation: Representation) -> Array:
+    """Half of the Gram matrix, weighted to have the inner products of the whole."""
+    gram = _gram(metric, representation)
+    # One triangle stands for both, so the diagonal weighs less than the rest.
+    gram.flat[:: len(gram) + 1] /= np.sqrt(2)
+    triangle = gram[np.tri(len(gram), dtype=bool)]
+    triangle *= np.sqrt(2)
+    return triangle
+
+
+def _comparer(metric: CKA, job: Job) -> Comparer:
+    """Products of neurons or of Gram matrices, whichever take less time and fit in memory."""
+    stimuli, count = job.shapes[0][0], len(job.shapes)
+    if metric.kernel == "linear":
+        width = float(np.mean([min(shape[-1], metric.n_components or stimuli, stimuli) for shape in job.shapes]))
+        # Operations per representation; packing a triangle costs about as much as 200 per entry.
+        by_neurons = count * stimuli * width**2
+        by_stimuli = stimuli**2 * (width + count + 200)
+        if by_neurons < by_stimuli or 4 * count * stimuli * (stimuli - 2 * width) > _SPARE_MEMORY:
+            return NeuronComparer(metric, job)
+    require_square(stimuli, "Gram matrix")
+    return VectorComparer(partial(_triangle, metric), metric.ground, job)
 
 
 @dataclass
 class NeuronComparer(Comparer):
-    metric: "CKA"
+    """Linear CKA from neurons × neurons products, with no stimuli × stimuli matrix.
+
+    For centred A and B with Gram diagonals k and l, the inner product of the Gram matrices is ‖AᵀB‖², and that of the
+    U-centred ones is ‖AᵀB‖² − m/(m − 2) k·l + Σk Σl / ((m − 1)(m − 2)).
+    """
+
+    metric: CKA
     job: Job
 
     device_arrays = ("features",)
 
     def prepare(self, representation: Representation) -> Prepared:
-        fit = self.metric._input(representation)
+        fit = _responses(self.metric, representation)
         A = narrow_factor(fit.values, centered=fit.centered)
         scale = norm(A)
         A = unit(A, scale)
@@ -208,10 +266,12 @@ def _offsets(sums: Array) -> Array:
 
 
 def _correction(products: Any, totals: Any, m: int) -> Any:
+    """What U-centring adds to the inner product of two Gram matrices, from k·l and Σk Σl of their diagonals."""
     return totals / ((m - 1) * (m - 2)) - m / (m - 2) * products
 
 
 def _u_centered_rows(A: Array) -> Iterator[Array]:
+    """The U-centred AAᵀ, a few rows at a time."""
     offsets = _offsets(A @ A.sum(axis=0) - np.einsum("ij,ij->i", A, A))
     step = max(_ENTRIES_AT_A_TIME // len(A), 1)
     for start in range(0, len(A), step):

@@ -5,18 +5,27 @@ from dataclasses import dataclass
 from math import prod
 from typing import Literal
 
-from shapemetrics.core.alignment import Alignment
-from shapemetrics.core.comparer import Comparer, Job
+from shapemetrics.core.metric import Method
 from shapemetrics.core.representation import Representation
-from shapemetrics.metrics.groups.base import Group
-from shapemetrics.metrics.groups.orthogonal import Orthogonal
-from shapemetrics.metrics.groups.shifts import Grid, Shifts
+from shapemetrics.core.spec import option, required_option
+from shapemetrics.metrics.features.linear import first_steps
+from shapemetrics.metrics.groups.base import Solver
+from shapemetrics.metrics.groups.orthogonal import OrthogonalSolver
+from shapemetrics.metrics.groups.shifts import Grid, ShiftSolver
 from shapemetrics.metrics.linear import Whitened
-from shapemetrics.metrics.methods.shifted import HeldOutShiftComparer, ShiftAlignment, ShiftComparer
-from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.metrics.methods.aligned import AlignedMethod
+from shapemetrics.metrics.methods.shifted import ShiftMethod
+from shapemetrics.metrics.methods.space import AlignedSpace, GeometricMetric
 from shapemetrics.support.checks import check_choice
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array, Shape
+
+_CHANNEL_AXIS = {"nhwc": -1, "nchw": 1}
+_SPATIAL = {
+    "fixed": ", with one orthogonal alignment of the channels for all positions",
+    "shift": ", with one orthogonal alignment of the channels for all positions, at the best circular shift",
+    "flatten": ", flattened so that each position of each channel is a neuron",
+}
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -48,8 +57,12 @@ class Convolutional(Whitened):
     (0.0, (-1, 2))
     """
 
-    layout: Literal["nhwc", "nchw"]
-    spatial: Literal["fixed", "shift", "flatten"] = "fixed"
+    layout: Literal["nhwc", "nchw"] = required_option(
+        "The order of stimuli (n), height, width and channels, unless --axes names them."
+    )
+    spatial: Literal["fixed", "shift", "flatten"] = option(
+        "fixed", "Compare each position with itself, take the best circular shift, or flatten."
+    )
     alpha: float = 1.0
 
     def __post_init__(self) -> None:
@@ -59,58 +72,67 @@ class Convolutional(Whitened):
             spatial=check_choice("spatial", self.spatial, ("fixed", "shift", "flatten")),
         )
 
-    def on_features(self) -> ShapeSpace:
+    def on_features(self) -> GeometricMetric:
         return Convolutional(layout=self.layout, spatial=self.spatial, ground=self.ground, center=False)
 
-    @property
-    def _neuron_axis(self) -> int:
-        return 1 if self.layout == "nchw" else -1
+    def _method(self) -> Method:
+        traits = self._traits(
+            takes="feature maps",
+            layout=self.layout,
+            neuron_axis=_CHANNEL_AXIS[self.layout],
+            equivariant=self.spatial == "flatten",
+        )
+        description = self._description(
+            f"the shape distance between convolutional feature maps{_SPATIAL[self.spatial]}"
+        )
+        steps = (*first_steps(self.center, self.n_components), self._whiten())
+        method = ShiftMethod if self.spatial == "shift" else AlignedMethod
+        return method(self, traits, description, GridSpace(self, steps, OrthogonalSolver()))
+
+
+class GridSpace(AlignedSpace):
+    """The matrix of a feature map has a row for each position of each stimulus, unless it is flattened."""
+
+    metric: Convolutional
+
+    def group(self, shape: Shape) -> Solver:
+        return ShiftSolver(self._grid(shape)) if self.metric.spatial == "shift" else OrthogonalSolver()
+
+    def settled(self, shapes: Mapping[str, Shape]) -> GeometricMetric:
+        # There is no width to settle, and these shapes may not even have a grid.
+        return self.metric
 
     def _grid(self, shape: Shape) -> Grid:
-        return (shape[2], shape[3]) if self.layout == "nchw" else (shape[1], shape[2])
+        return (shape[2], shape[3]) if self.metric.layout == "nchw" else (shape[1], shape[2])
 
-    def _bind(self, shapes: Mapping[str, Shape]) -> "Convolutional":
-        return self
-
-    def _check_shapes(self, shapes: Mapping[str, Shape]) -> None:
-        first = next(iter(shapes))
+    def check(self, shapes: Mapping[str, Shape]) -> None:
+        first, layout = next(iter(shapes)), self.metric.layout
         for label, shape in shapes.items():
-            if len(shape) != 4 and (self.spatial != "flatten" or len(shape) != 2):
+            if len(shape) != 4 and (self.metric.spatial != "flatten" or len(shape) != 2):
                 raise InputError(
-                    f"{label!r} has shape {shape}, but Convolutional takes four axes, in the layout {self.layout!r}. "
+                    f"{label!r} has shape {shape}, but Convolutional takes four axes, in the layout {layout!r}. "
                     "For layers of stimuli × neurons, use spatial='flatten'."
                 )
-            if self.spatial != "flatten" and self._grid(shape) != self._grid(shapes[first]):
+            if self.metric.spatial != "flatten" and self._grid(shape) != self._grid(shapes[first]):
                 raise InputError(
-                    f"In the layout {self.layout!r}, {label!r} has a grid of {self._grid(shape)}, but {first!r} has "
+                    f"In the layout {layout!r}, {label!r} has a grid of {self._grid(shape)}, but {first!r} has "
                     f"{self._grid(shapes[first])}. Check the layout; then pool both to one grid (pool= in sm.extract, "
                     "--pool on the command line), or use spatial='flatten'."
                 )
 
-    def _matrix_shape(self, shape: Shape) -> tuple[int, int]:
-        neurons = prod(shape[1:]) if self.spatial == "flatten" else shape[self._neuron_axis]
+    def matrix_shape(self, shape: Shape) -> tuple[int, int]:
+        neurons = prod(shape[1:]) if self.metric.spatial == "flatten" else shape[_CHANNEL_AXIS[self.metric.layout]]
         return prod(shape) // neurons, neurons
 
-    def _matrix(self, representation: Representation) -> Array:
+    def matrix(self, representation: Representation) -> Array:
         values = representation.values
-        self._check_shapes({representation.label: values.shape})
-        if self.spatial != "flatten" and self.layout == "nchw":
+        self.check({representation.label: values.shape})
+        if self.metric.spatial != "flatten" and self.metric.layout == "nchw":
             values = values.transpose(0, 2, 3, 1)
-        return values.reshape(self._matrix_shape(representation.values.shape))
+        return values.reshape(self.matrix_shape(representation.values.shape))
 
-    def _restore(self, features: Array, shape: Shape) -> Array:
-        if self.spatial == "flatten":
+    def restore(self, features: Array, shape: Shape) -> Array:
+        if self.metric.spatial == "flatten":
             return features
         maps = features.reshape(-1, *self._grid(shape), features.shape[1])
-        return maps.transpose(0, 3, 1, 2) if self.layout == "nchw" else maps
-
-    def _group(self, shape: Shape) -> Group:
-        return Shifts(self._grid(shape)) if self.spatial == "shift" else Orthogonal()
-
-    def _comparer(self, job: Job) -> Comparer:
-        if self.spatial != "shift":
-            return super()._comparer(job)
-        return (HeldOutShiftComparer if job.held_out else ShiftComparer)(self, job)
-
-    def _align(self, first: Representation, second: Representation) -> Alignment:
-        return ShiftAlignment(self, first, second) if self.spatial == "shift" else super()._align(first, second)
+        return maps.transpose(0, 3, 1, 2) if self.metric.layout == "nchw" else maps

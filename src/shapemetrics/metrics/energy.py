@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from shapemetrics.core.metric import Method
 from shapemetrics.core.representation import Representation
-from shapemetrics.metrics.stochastic.base import Stochastic
-from shapemetrics.metrics.stochastic.frame import Spread
-from shapemetrics.metrics.stochastic.landscape import Cloud, Effort, Landscape, Slopes
+from shapemetrics.metrics.stochastic.basis import FactoredMoments
+from shapemetrics.metrics.stochastic.method import DistributionModel, StochasticOptions, trial_moments
+from shapemetrics.metrics.stochastic.objective import Distributions, Objective, ObjectiveCost, Slopes
 from shapemetrics.numerics.linalg import EPS
 from shapemetrics.support.checks import check_flag
 from shapemetrics.support.errors import InputError
@@ -18,7 +19,7 @@ from shapemetrics.support.types import Array, Shape
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Energy(Stochastic):
+class Energy(StochasticOptions):
     """The distance between each stimulus's distributions of responses, whatever their form.
 
     d² = min over T of the mean over stimuli of E‖x − yT‖ − ½E‖x − x′‖ − ½E‖y − y′‖, each averaged over all pairs
@@ -52,19 +53,34 @@ class Energy(Stochastic):
         super().__post_init__()
         self._set(debiased=check_flag("debiased", self.debiased))
 
-    @property
-    def _kind(self) -> str:
-        return "distance" if self.group == "identity" and not self.debiased else "approximation"
+    def _method(self) -> Method:
+        summary = (
+            "the stochastic shape distance between the distributions of responses to each stimulus, an energy distance"
+        )
+        searched = "" if self.group == "identity" else ", under alignments found by a local search"
+        return self._stochastic_method(
+            EnergyModel(self),
+            summary,
+            exact=not (searched or self.debiased),
+            inexactness=f"The values are debiased estimates{searched}." if self.debiased else None,
+        )
 
-    def _spread(self, representation: Representation) -> Spread:
+
+@dataclass(frozen=True)
+class EnergyModel(DistributionModel):
+    """Each stimulus's distribution is its trials themselves, and the loss is the energy distance."""
+
+    metric: Energy
+
+    def moments(self, representation: Representation) -> FactoredMoments:
         if representation.covariances is not None:
             raise InputError(
                 f"{representation.label!r} holds means and covariances, but Energy compares the trials themselves. "
                 "Pass those, or use Gaussian()."
             )
-        return self._trial_spread(representation, 0, "drop debiased" if self.debiased else None)
+        return trial_moments(self.metric, representation, 0, "drop debiased" if self.metric.debiased else None)
 
-    def _cloud(self, rows: Array, unmatched: Array, counts: Array | None, dimension: int) -> Cloud:
+    def distributions(self, rows: Array, unmatched: Array, counts: Array | None, dimension: int) -> Distributions:
         assert counts is not None
         apart = trials_of(unmatched, counts)
         return {
@@ -74,13 +90,13 @@ class Energy(Stochastic):
             "gaps": mean_gaps(np.concatenate([trials_of(rows, counts), apart], axis=-1), counts),
         }
 
-    def _landscape(self, first: Cloud, second: Cloud) -> Landscape:
-        return EnergyLandscape(first, second, debiased=self.debiased)
+    def objective(self, first: Distributions, second: Distributions) -> Objective:
+        return EnergyObjective(first, second, debiased=self.metric.debiased)
 
-    def _effort(self, shape: Shape, width: int) -> Effort:
+    def objective_cost(self, shape: Shape, width: int) -> ObjectiveCost:
         repeats = shape[1]
         operations = 4 * repeats * width * (width + repeats) + 30 * repeats**2
-        return Effort(12 * (repeats + 1) * (width + 2), repeats * max(repeats, width + 2), operations)
+        return ObjectiveCost(12 * (repeats + 1) * (width + 2), repeats * max(repeats, width + 2), operations)
 
 
 # A squared distance this small has lost too many digits when it comes from inner products.
@@ -90,7 +106,7 @@ _ROUNDING = 16 * EPS
 
 
 def trials_of(rows: Array, counts: Array) -> Array:
-    """Stimuli × repeats × coordinates, from `Spread.rows(1)`. Padding lies at the stimulus's mean."""
+    """Stimuli × repeats × coordinates, from `FactoredMoments.rows(1)`. Padding lies at the stimulus's mean."""
     return rows[:, :1] + rows[:, 1:] * np.sqrt(counts)[:, None, None]
 
 
@@ -101,21 +117,23 @@ def mean_gaps(trials: Array, counts: Array) -> Array:
     return np.array([2 * pdist(one[:count]).sum() / count**2 for one, count in zip(trials, counts, strict=True)])
 
 
-class EnergyLandscape(Landscape):
-    """Besides 'rows', a cloud has 'counts', its 'gaps' from `mean_gaps`, and each trial's 'unmatched' length."""
+class EnergyObjective(Objective):
+    """Besides 'rows', each side has 'counts', its 'gaps' from `mean_gaps`, and each trial's 'unmatched' length."""
 
-    def __init__(self, first: Cloud, second: Cloud, *, debiased: bool) -> None:
+    def __init__(self, first: Distributions, second: Distributions, *, debiased: bool) -> None:
         super().__init__(first, second)
-        clouds = (first, second)
-        self._trials = [trials_of(rows, cloud["counts"]) for rows, cloud in zip(self.rows, clouds, strict=True)]
-        self._unmatched = [(cloud["unmatched"] / self.size) ** 2 for cloud in clouds]
-        self._shares = [
-            (np.arange(trials.shape[1]) < cloud["counts"][:, None]) / cloud["counts"][:, None]
-            for trials, cloud in zip(self._trials, clouds, strict=True)
+        sides = (first, second)
+        self._trials = [
+            trials_of(rows, distributions["counts"]) for rows, distributions in zip(self.rows, sides, strict=True)
         ]
-        self._within = sum(cloud["gaps"].mean() for cloud in clouds) / (2 * self.size)
+        self._unmatched = [(distributions["unmatched"] / self.size) ** 2 for distributions in sides]
+        self._shares = [
+            (np.arange(trials.shape[1]) < distributions["counts"][:, None]) / distributions["counts"][:, None]
+            for trials, distributions in zip(self._trials, sides, strict=True)
+        ]
+        self._within = sum(distributions["gaps"].mean() for distributions in sides) / (2 * self.size)
         # Leaving out each repeat paired with itself changes only a constant, so the search does without it.
-        self._bias = sum((c["gaps"] / (c["counts"] - 1)).mean() for c in clouds) / (2 * self.size) if debiased else 0.0
+        self._bias = sum((c["gaps"] / (c["counts"] - 1)).mean() for c in sides) / (2 * self.size) if debiased else 0.0
 
     def odd_moments(self) -> list[Array]:
         return [np.cbrt((p[:, None] @ (X * X * X))[:, 0]) for X, p in zip(self._trials, self._shares, strict=True)]

@@ -7,17 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
+from shapemetrics.core.metric import Method
 from shapemetrics.core.representation import Representation
-from shapemetrics.metrics.stochastic.base import Stochastic
-from shapemetrics.metrics.stochastic.frame import Spread
-from shapemetrics.metrics.stochastic.landscape import Cloud, Effort, Landscape, Slopes
+from shapemetrics.core.spec import option
+from shapemetrics.metrics.stochastic.basis import FactoredMoments
+from shapemetrics.metrics.stochastic.method import DistributionModel, StochasticOptions, trial_moments
+from shapemetrics.metrics.stochastic.objective import Distributions, Objective, ObjectiveCost, Slopes
 from shapemetrics.numerics.linalg import EPS, polar
 from shapemetrics.support.checks import check_number
 from shapemetrics.support.types import Array, Shape
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Gaussian(Stochastic):
+class Gaussian(StochasticOptions):
     """The distance between the means and the noise covariances of each stimulus, in the data's units.
 
     d² = min over T of the mean over stimuli of w‖μ − νT‖² + (2 − w) Bures²(S, TᵀRT), for means μ and ν and
@@ -54,8 +56,8 @@ class Gaussian(Stochastic):
     2.0
     """
 
-    mean_weight: float = 1.0
-    shrinkage: float = 0.0
+    mean_weight: float = option(1.0, "From 0 (covariances only) to 2 (means only).")
+    shrinkage: float = option(0.0, "From 0 to 1, of each covariance towards a multiple of the identity.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,42 +66,50 @@ class Gaussian(Stochastic):
             shrinkage=check_number("shrinkage", self.shrinkage, 0, 1),
         )
 
-    @property
-    def _kind(self) -> str:
-        return "distance" if self.group == "identity" or self.mean_weight == 2 else "approximation"
+    def _method(self) -> Method:
+        summary = (
+            "the stochastic shape distance between Gaussian models of the responses to each stimulus, a "
+            "2-Wasserstein distance"
+        )
+        return self._stochastic_method(
+            GaussianModel(self), summary, exact=self.group == "identity" or self.mean_weight == 2
+        )
 
-    @property
-    def _mean_weight(self) -> float:
-        return self.mean_weight
 
-    def _spread(self, representation: Representation) -> Spread:
+class GaussianModel(DistributionModel):
+    """Each stimulus has a mean and a covariance, and the loss is the squared 2-Wasserstein distance."""
+
+    def __init__(self, metric: Gaussian) -> None:
+        self.metric, self.mean_weight = metric, metric.mean_weight
+
+    def moments(self, representation: Representation) -> FactoredMoments:
         if representation.covariances is None:
-            return self._trial_spread(representation, 1, "use Energy()" if self.mean_weight < 2 else None)
+            return trial_moments(self.metric, representation, 1, "use Energy()" if self.mean_weight < 2 else None)
         variances, axes = np.linalg.eigh(representation.covariances)
         # The root of an eigenvalue that is rounding noise would be 1e-8 of the largest spread.
         real = variances > 2 * variances.shape[1] * EPS * np.abs(variances[:, -1:])
         factors = np.sqrt(np.where(real, variances, 0))[..., None] * axes.mT
-        return Spread(representation.values, factors[:, -max(real.sum(axis=1).max(), 1) :], None)
+        return FactoredMoments(representation.values, factors[:, -max(real.sum(axis=1).max(), 1) :], None)
 
-    def _cloud(self, rows: Array, unmatched: Array, counts: Array | None, dimension: int) -> Cloud:
+    def distributions(self, rows: Array, unmatched: Array, counts: Array | None, dimension: int) -> Distributions:
         _, spreads, axes = np.linalg.svd(rows[:, 1:], full_matrices=False)
         height = max((spreads > max(rows.shape[1:]) * EPS * spreads[:, :1]).sum(axis=1).max(), 1)
-        factors = (1 - self.shrinkage) ** 0.5 * spreads[:, :height, None] * axes[:, :height]
+        factors = (1 - self.metric.shrinkage) ** 0.5 * spreads[:, :height, None] * axes[:, :height]
         return {
             "rows": np.concatenate([rows[:, :1], factors], axis=1),
             "unmatched": np.linalg.norm(unmatched, axis=(1, 2)),
-            "ridge": np.linalg.norm(spreads, axis=1) * (self.shrinkage / dimension) ** 0.5,
+            "ridge": np.linalg.norm(spreads, axis=1) * (self.metric.shrinkage / dimension) ** 0.5,
             "dimension": np.array(dimension),
         }
 
-    def _landscape(self, first: Cloud, second: Cloud) -> Landscape:
-        return BuresLandscape(first, second)
+    def objective(self, first: Distributions, second: Distributions) -> Objective:
+        return BuresObjective(first, second)
 
-    def _effort(self, shape: Shape, width: int) -> Effort:
-        height = width if self.shrinkage else min(shape[1], width)
+    def objective_cost(self, shape: Shape, width: int) -> ObjectiveCost:
+        height = width if self.metric.shrinkage else min(shape[1], width)
         operator = width**4 // shape[0] if width <= NARROW else 0
         operations = 4 * height * width * (width + height) + 10 * height**3
-        return Effort(10 * (height + 1) * width + operator, height * width, operations)
+        return ObjectiveCost(10 * (height + 1) * width + operator, height * width, operations)
 
 
 # Below this loss, the difference of sums that gives it has lost too many digits.
@@ -140,8 +150,8 @@ def _single(A: Array, B: Array) -> list[Array]:
     return [np.ascontiguousarray(factors, np.float32) for factors in (A, A.mT, B)]
 
 
-class BuresLandscape(Landscape):
-    """Besides 'rows', whose factors have orthogonal rows, a cloud has a 'ridge' and a 'dimension'.
+class BuresObjective(Objective):
+    """Besides 'rows', whose factors have orthogonal rows, a distributions has a 'ridge' and a 'dimension'.
 
     Shrinkage adds ridge² to a stimulus's variance in each of `dimension` directions. Beyond the pair's width both
     sides are isotropic, so those directions are matched in order, and cost a constant.
@@ -149,22 +159,26 @@ class BuresLandscape(Landscape):
 
     has_surrogate = True
 
-    def __init__(self, first: Cloud, second: Cloud) -> None:
+    def __init__(self, first: Distributions, second: Distributions) -> None:
         super().__init__(first, second)
-        clouds = (first, second)
-        self._ridges = [cloud["ridge"] / self.size for cloud in clouds]
-        self._dimensions = [int(cloud["dimension"]) for cloud in clouds]
+        sides = (first, second)
+        self._ridges = [distributions["ridge"] / self.size for distributions in sides]
+        self._dimensions = [int(distributions["dimension"]) for distributions in sides]
         self._factors = self._roots(1.0)
         self.means_suffice = not any(factor.any() for factor in self._factors)
         spare = [max(dimension - self.width, 0) for dimension in self._dimensions]
         self._constant = min(spare) * np.square(self._ridges[0] - self._ridges[1]).sum()
-        for cloud, ridge, count in zip(clouds, self._ridges, spare, strict=True):
-            self._constant += (count - min(spare)) * (ridge @ ridge) + np.square(cloud["unmatched"] / self.size).sum()
+        for distributions, ridge, count in zip(sides, self._ridges, spare, strict=True):
+            self._constant += (count - min(spare)) * (ridge @ ridge) + np.square(
+                distributions["unmatched"] / self.size
+            ).sum()
         squares = sum(np.square(part).sum() for part in (*self._factors, *(rows[:, 0] for rows in self.rows)))
         self._total = self._constant + squares
 
-    def _variance(self, cloud: Cloud) -> float:
-        return super()._variance(cloud) + float(cloud["dimension"] * np.mean(cloud["ridge"] ** 2))
+    def _variance(self, distributions: Distributions) -> float:
+        return super()._variance(distributions) + float(
+            distributions["dimension"] * np.mean(distributions["ridge"] ** 2)
+        )
 
     def _roots(self, power: float) -> list[Array]:
         """For each side, factors of its covariances to this power, all with one number of rows."""

@@ -3,10 +3,14 @@
 from dataclasses import KW_ONLY, dataclass
 
 from shapemetrics.core.comparer import Comparer, Job
-from shapemetrics.metrics.features.base import Step
+from shapemetrics.core.metric import Method
+from shapemetrics.core.spec import option
 from shapemetrics.metrics.features.kernel import DEFAULT_DEGREE, KernelChoice, KernelPCA, check_kernel, require_square
 from shapemetrics.metrics.features.linear import PCA
+from shapemetrics.metrics.groups.orthogonal import OrthogonalSolver
 from shapemetrics.metrics.linear import Whitened
+from shapemetrics.metrics.methods.aligned import AlignedMethod
+from shapemetrics.metrics.methods.space import AlignedSpace
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,24 +43,37 @@ class Kernel(Whitened):
     0.0
     """
 
-    kernel: KernelChoice = "rbf"
+    kernel: KernelChoice = option("rbf", "The kernel between stimuli.")
     _: KW_ONLY
     alpha: float = 1.0
-    bandwidth: float | None = None
-    degree: int = DEFAULT_DEGREE
+    bandwidth: float | None = option(
+        None,
+        "Of the rbf and polynomial kernels, in the data's units. "
+        "By default, each representation's median distance between stimuli.",
+    )
+    degree: int = option(DEFAULT_DEGREE, "The power of the polynomial kernel.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(**check_kernel(self.kernel, self.bandwidth, self.degree))
 
-    def _steps(self) -> tuple[Step, ...]:
-        return (
+    def _method(self) -> Method:
+        steps = (
             *(() if self.n_components is None else (PCA(self.n_components, center=self.center),)),
             KernelPCA(self.kernel, bandwidth=self.bandwidth, degree=self.degree, center=self.center),
             self._whiten(),
         )
+        traits = self._traits(scale_free=self.bandwidth is None, equivariant=True)
+        description = self._description(
+            "the shape distance that remains after the best orthogonal alignment in a kernel's feature space"
+        )
+        method = AlignedMethod if self.kernel == "linear" else KernelMethod
+        return method(self, traits, description, AlignedSpace(self, steps, OrthogonalSolver()))
 
-    def _comparer(self, job: Job) -> Comparer:
-        if self.kernel != "linear":
-            require_square(job.shapes[0][0], "kernel matrix")
-        return super()._comparer(job)
+
+class KernelMethod(AlignedMethod):
+    """Refuses a job whose kernel matrices cannot fit, before any is computed."""
+
+    def comparer(self, job: Job) -> Comparer:
+        require_square(job.shapes[0][0], "kernel matrix")
+        return super().comparer(job)

@@ -1,42 +1,51 @@
 """The distances between Procrustes and canonical correlation analysis."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from shapemetrics.metrics.features.base import Step
+from shapemetrics.core.metric import Method
+from shapemetrics.core.spec import option, required_option
+from shapemetrics.core.traits import Description, Interval, NoInterval, Traits
 from shapemetrics.metrics.features.linear import Whiten, Whitening, first_steps
-from shapemetrics.metrics.groups.base import Group
-from shapemetrics.metrics.groups.orthogonal import Orthogonal
-from shapemetrics.metrics.methods.options import CommonOptions
-from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.metrics.groups.orthogonal import OrthogonalSolver
+from shapemetrics.metrics.methods.aligned import AlignedMethod
+from shapemetrics.metrics.methods.ground import ground_traits
+from shapemetrics.metrics.methods.options import CommonOptions, preparation, unless_truncated
+from shapemetrics.metrics.methods.space import AlignedSpace, GeometricMetric
 from shapemetrics.metrics.procrustes import Procrustes
-from shapemetrics.metrics.recipe import Recipe
-from shapemetrics.support.types import Shape
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Whitened(CommonOptions, Recipe):
-    """What the metrics share that whiten and then rotate."""
+class Whitened(CommonOptions):
+    """The options of the metrics that whiten and then rotate."""
 
     alpha: float
-    whitening: Whitening = "relative"
-    rank_tolerance: float | None = None
+    whitening: Whitening = option("relative", "Relative to the data's scale, or the published form.")
+    rank_tolerance: float | None = option(None, "Singular values below this share of the largest count as zero.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checked = self._whiten()
         self._set(alpha=checked.alpha, whitening=checked.whitening, rank_tolerance=checked.rank_tolerance)
 
-    def on_features(self) -> ShapeSpace:
+    def on_features(self) -> GeometricMetric:
         return Procrustes(ground=self.ground, center=False)
 
     def _whiten(self) -> Whiten:
         return Whiten(self.alpha, whitening=self.whitening, rank_tolerance=self.rank_tolerance, center=self.center)
 
-    def _steps(self) -> tuple[Step, ...]:
-        return *first_steps(self.center, self.n_components), self._whiten()
+    def _has_units(self) -> bool:
+        """Whether alpha means something else for responses in other units."""
+        return self.whitening == "absolute" and 0 < self.alpha < 1
 
-    def _group(self, shape: Shape) -> Group:
-        return Orthogonal()
+    def _traits(self, *, scale_free: bool = True, **others: Any) -> Traits:
+        scale_free = scale_free and not self._has_units()
+        return ground_traits(
+            self.ground, aligns=True, scale_free=scale_free, acute=True, whitening=1 - self.alpha, **others
+        )
+
+    def _description(self, summary: str) -> Description:
+        return Description(summary, preparation=preparation(center=self.center, n_components=self.n_components))
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,4 +75,18 @@ class Linear(Whitened):
     [0.54, 0.28, 0.0]
     """
 
-    alpha: float
+    alpha: float = required_option("From 0 (whiten fully, as CCA does) to 1 (not at all).")
+
+    def _method(self) -> Method:
+        interval: Interval = "cross-fitted"
+        if self._has_units():
+            interval = NoInterval(
+                "absolute whitening changes its meaning with the number of stimuli, so use whitening='relative'"
+            )
+        interval = unless_truncated(interval, n_components=self.n_components, rank_tolerance=self.rank_tolerance)
+        description = self._description(
+            "a shape distance that whitens the responses to the degree set by alpha (0 gives canonical correlation "
+            "analysis, 1 Procrustes) before the best orthogonal alignment"
+        )
+        space = AlignedSpace(self, (*first_steps(self.center, self.n_components), self._whiten()), OrthogonalSolver())
+        return AlignedMethod(self, self._traits(equivariant=True, interval=interval), description, space)

@@ -1,20 +1,21 @@
-"""Distances that match single neurons: one to one, or by optimal transport."""
+"""The distance that matches single neurons one to one."""
 
 from dataclasses import dataclass, replace
 
-from shapemetrics.metrics.features.base import Step
+from shapemetrics.core.metric import Method
+from shapemetrics.core.spec import option
+from shapemetrics.core.traits import Description
 from shapemetrics.metrics.features.linear import first_steps
-from shapemetrics.metrics.groups.base import Group
-from shapemetrics.metrics.groups.permutations import Permutations
-from shapemetrics.metrics.groups.transport import Transport
-from shapemetrics.metrics.methods.options import CommonOptions, check_optional_count
-from shapemetrics.metrics.recipe import Recipe
+from shapemetrics.metrics.groups.permutations import PermutationSolver
+from shapemetrics.metrics.methods.aligned import AlignedMethod
+from shapemetrics.metrics.methods.ground import ground_traits
+from shapemetrics.metrics.methods.options import CommonOptions, check_optional_count, preparation
+from shapemetrics.metrics.methods.space import AlignedSpace
 from shapemetrics.support.checks import check_flag
-from shapemetrics.support.types import Shape
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Permutation(CommonOptions, Recipe):
+class Permutation(CommonOptions):
     """The distance after the best relabelling of neurons: it asks whether their tuning curves are the same.
 
     As `Procrustes`, with s the best linear assignment on AᵀB (Williams et al. 2021).
@@ -36,8 +37,8 @@ class Permutation(CommonOptions, Recipe):
     0.0
     """
 
-    signed: bool = False
-    width: int | None = None
+    signed: bool = option(False, "Neurons may also change sign.")
+    width: int | None = option(None, "Under permutations, pad to this many neurons; by default, the widest's.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,41 +48,14 @@ class Permutation(CommonOptions, Recipe):
     def on_features(self) -> "Permutation":
         return replace(self, center=False)
 
-    def _steps(self) -> tuple[Step, ...]:
-        return first_steps(self.center, None)
-
-    def _group(self, shape: Shape) -> Group:
-        return Permutations(signed=self.signed)
-
-
-@dataclass(frozen=True, repr=False, kw_only=True)
-class SoftMatching(CommonOptions, Recipe):
-    """Optimal transport between two sets of neurons, of any sizes (Khosla and Williams 2023).
-
-    As `Procrustes`, with s = max Σ P∘(AᵀB) over plans P with marginals 1/n₁ and 1/n₂, and with squared norms
-    ‖A‖²/n₁ and ‖B‖²/n₂. At equal widths the angle is that of `Permutation`.
-
-    Parameters
-    ----------
-    ground, center
-        As for `Procrustes`.
-
-    Examples
-    --------
-    >>> X = np.random.default_rng(0).normal(size=(30, 3))
-    >>> round(sm.SoftMatching().distance(X, np.hstack([X, X])), 9)
-    0.0
-    """
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._refuse_components("SoftMatching")
-
-    def on_features(self) -> "SoftMatching":
-        return replace(self, center=False)
-
-    def _steps(self) -> tuple[Step, ...]:
-        return first_steps(self.center, None)
-
-    def _group(self, shape: Shape) -> Group:
-        return Transport()
+    def _method(self) -> Method:
+        traits = ground_traits(
+            self.ground, aligns=True, scale_free=True, acute=self.signed, equivariant=True, interval="cross-fitted"
+        )
+        description = Description(
+            "the shape distance that remains after the best one-to-one matching of the neurons"
+            + (", which may also change sign" if self.signed else ""),
+            preparation=preparation(center=self.center, width=self.width),
+        )
+        space = AlignedSpace(self, first_steps(self.center, None), PermutationSolver(self.signed), self.width)
+        return AlignedMethod(self, traits, description, space)

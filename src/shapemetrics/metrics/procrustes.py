@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass, replace
 
-from shapemetrics.metrics.features.base import Step
+from shapemetrics.core.metric import Method
+from shapemetrics.core.spec import option
+from shapemetrics.core.traits import Description
 from shapemetrics.metrics.features.linear import first_steps
-from shapemetrics.metrics.groups.base import Group
-from shapemetrics.metrics.groups.orthogonal import Orthogonal, Rotations
-from shapemetrics.metrics.methods.options import CommonOptions
-from shapemetrics.metrics.recipe import Recipe
+from shapemetrics.metrics.groups.orthogonal import OrthogonalSolver, RotationSolver
+from shapemetrics.metrics.methods.aligned import AlignedMethod
+from shapemetrics.metrics.methods.ground import ground_traits
+from shapemetrics.metrics.methods.options import CommonOptions, preparation, unless_truncated
+from shapemetrics.metrics.methods.space import AlignedSpace
 from shapemetrics.support.checks import check_flag
-from shapemetrics.support.types import Shape
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Procrustes(CommonOptions, Recipe):
+class Procrustes(CommonOptions):
     """The distance after the best rotation or reflection of one side's neurons.
 
     For centred responses A and B, and s the sum of the singular values of AᵀB, the angular distance is
@@ -40,7 +42,7 @@ class Procrustes(CommonOptions, Recipe):
     0.9273
     """
 
-    reflections: bool = True
+    reflections: bool = option(True, "Allow reflections as well as rotations.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,8 +53,20 @@ class Procrustes(CommonOptions, Recipe):
     def on_features(self) -> "Procrustes":
         return replace(self, center=False, n_components=None)
 
-    def _steps(self) -> tuple[Step, ...]:
-        return first_steps(self.center, self.n_components)
-
-    def _group(self, shape: Shape) -> Group:
-        return Orthogonal() if self.reflections else Rotations()
+    def _method(self) -> Method:
+        traits = ground_traits(
+            self.ground,
+            aligns=True,
+            scale_free=True,
+            acute=self.reflections,
+            equivariant=True,
+            interval=unless_truncated("cross-fitted", n_components=self.n_components),
+        )
+        description = Description(
+            "the Procrustes shape distance, which remains after the best orthogonal alignment of the neurons"
+            + ("" if self.reflections else ", without reflections"),
+            preparation=preparation(center=self.center, n_components=self.n_components),
+        )
+        solver = OrthogonalSolver() if self.reflections else RotationSolver()
+        space = AlignedSpace(self, first_steps(self.center, self.n_components), solver)
+        return AlignedMethod(self, traits, description, space)

@@ -1,4 +1,7 @@
-"""The named metrics, under the names that the command line gives them."""
+"""The registry: every named metric, under the name that `--metric` gives it.
+
+A line here gives a metric its flags, lets saved results name it, and puts it under the tests of the axioms.
+"""
 
 from shapemetrics.core.metric import Metric
 from shapemetrics.metrics.cka import CKA
@@ -7,10 +10,11 @@ from shapemetrics.metrics.energy import Energy
 from shapemetrics.metrics.gaussian import Gaussian
 from shapemetrics.metrics.kernel import Kernel
 from shapemetrics.metrics.linear import Linear
-from shapemetrics.metrics.permutation import Permutation, SoftMatching
+from shapemetrics.metrics.permutation import Permutation
 from shapemetrics.metrics.procrustes import Procrustes
 from shapemetrics.metrics.riemannian import Riemannian
 from shapemetrics.metrics.rsa import RSA
+from shapemetrics.metrics.soft_matching import SoftMatching
 
 METRIC_CLASSES: dict[str, type[Metric]] = {
     "procrustes": Procrustes,

@@ -2,25 +2,35 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
+from shapemetrics.core.metric import Method, Metric
 from shapemetrics.core.representation import Representation
+from shapemetrics.core.spec import option
+from shapemetrics.core.traits import Citation, Description, Traits
 from shapemetrics.metrics.features.base import Fit, fit_steps
 from shapemetrics.metrics.features.kernel import require_square
 from shapemetrics.metrics.features.linear import first_steps
-from shapemetrics.metrics.methods.options import check_optional_count
-from shapemetrics.metrics.methods.unaligned import Unaligned
+from shapemetrics.metrics.methods.options import check_optional_count, preparation
+from shapemetrics.metrics.methods.unaligned import UnalignedMethod
 from shapemetrics.numerics.linalg import narrow_factor, norm, qr_factor
 from shapemetrics.numerics.products import cross_products
 from shapemetrics.support.checks import check_flag, check_number
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array, Shape
 
+_SHAHBAZI = Citation(
+    "Shahbazi et al. 2021",
+    "Shahbazi M, Shirali A, Aghajan H, Nili H (2021). Using distance on the Riemannian manifold to compare "
+    "representations in brain and in models. NeuroImage 239:118271.",
+)
+
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Riemannian(Unaligned):
+class Riemannian(Metric):
     """√(Σ log² λ), over the eigenvalues λ of Kx⁻¹Ky, for Gram matrices K (Shahbazi et al. 2021).
 
     K = AAᵀ + ridge · (the mean eigenvalue of AAᵀ) · I, for centred responses A. The distance sees overall scale:
@@ -40,7 +50,7 @@ class Riemannian(Unaligned):
     10.0
     """
 
-    ridge: float = 1e-3
+    ridge: float = option(1e-3, "What is added to each eigenvalue, as a share of the mean eigenvalue.")
     center: bool = True
     n_components: int | None = None
 
@@ -51,27 +61,45 @@ class Riemannian(Unaligned):
             n_components=check_optional_count("n_components", self.n_components),
         )
 
-    def _factor(self, representation: Representation) -> tuple[Array, float]:
-        """F and c with K = c²(FFᵀ + I)."""
-        start = Fit.start(representation)
-        fit = fit_steps(first_steps(self.center, self.n_components), start, any_basis=True)
-        scale = norm(fit.values) * math.sqrt(self.ridge / len(fit.values))
-        if not scale:
-            raise InputError(f"{fit.label!r} has no variance, so its Gram matrix has no inverse. Leave it out.")
-        return narrow_factor(fit.values, centered=fit.centered) / scale, scale
+    def _method(self) -> Method:
+        description = Description(
+            f"the affine-invariant Riemannian distance between regularised Gram matrices ({_SHAHBAZI.key})",
+            (_SHAHBAZI,),
+            preparation(center=self.center, n_components=self.n_components),
+        )
+        return UnalignedMethod(
+            self,
+            Traits(takes="responses", kind="distance"),
+            description,
+            None,
+            partial(_gram, self),
+            partial(_comparer, self),
+        )
 
-    def _featurize(self, representation: Representation) -> Array:
-        require_square(len(representation.values), "Gram matrix")
-        factor, scale = self._factor(representation)
-        return scale**2 * (factor @ factor.T + np.eye(len(factor)))
 
-    def _in_sample(self, job: Job) -> Comparer:
-        stimuli = job.shapes[0][0]
-        widest = min(max(shape[-1] for shape in job.shapes), self.n_components or stimuli)
-        if 4 * widest <= stimuli:
-            return SpanComparer(self, widest)
-        require_square(stimuli, "Gram matrix")
-        return GramComparer(self)
+def _factor(metric: Riemannian, representation: Representation) -> tuple[Array, float]:
+    """F and c with K = c²(FFᵀ + I)."""
+    start = Fit.start(representation)
+    fit = fit_steps(first_steps(metric.center, metric.n_components), start, any_basis=True)
+    scale = norm(fit.values) * math.sqrt(metric.ridge / len(fit.values))
+    if not scale:
+        raise InputError(f"{fit.label!r} has no variance, so its Gram matrix has no inverse. Leave it out.")
+    return narrow_factor(fit.values, centered=fit.centered) / scale, scale
+
+
+def _gram(metric: Riemannian, representation: Representation) -> Array:
+    require_square(len(representation.values), "Gram matrix")
+    factor, scale = _factor(metric, representation)
+    return scale**2 * (factor @ factor.T + np.eye(len(factor)))
+
+
+def _comparer(metric: Riemannian, job: Job) -> Comparer:
+    stimuli = job.shapes[0][0]
+    widest = min(max(shape[-1] for shape in job.shapes), metric.n_components or stimuli)
+    if 4 * widest <= stimuli:
+        return SpanComparer(metric, widest)
+    require_square(stimuli, "Gram matrix")
+    return GramComparer(metric)
 
 
 @dataclass
@@ -81,7 +109,7 @@ class GramComparer(Comparer):
     metric: Riemannian
 
     def prepare(self, representation: Representation) -> Prepared:
-        factor, scale = self.metric._factor(representation)
+        factor, scale = _factor(self.metric, representation)
         root = _root(factor)
         return {"root": root.T, "inverse": np.linalg.inv(root), "scale": math.log(scale)}
 
@@ -102,7 +130,7 @@ class SpanComparer(Comparer):
     widest: int
 
     def prepare(self, representation: Representation) -> Prepared:
-        factor, scale = self.metric._factor(representation)
+        factor, scale = _factor(self.metric, representation)
         return {"factor": factor, "scale": math.log(scale)}
 
     def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
@@ -127,6 +155,7 @@ def _root(factors: Array) -> Array:
 
 
 def _distances(quotients: Array, log_ratios: Array, stimuli: int) -> Array:
+    """From each pair's Lx⁻¹Ly and log(cy / cx). Along directions that a quotient leaves out, only the c differ."""
     squares = np.linalg.eigvalsh(quotients @ quotients.mT)
     # The logarithm needs the smallest eigenvalue to many digits of its own.
     doubtful = squares[:, 0] < 1e-8 * squares[:, -1]

@@ -1,29 +1,40 @@
 """Representational similarity analysis, as an angle."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from shapemetrics.core.comparer import Comparer, Job
+from shapemetrics.core.metric import Method
 from shapemetrics.core.representation import Representation
+from shapemetrics.core.spec import option
+from shapemetrics.core.traits import Citation, Description, Ground
 from shapemetrics.metrics.features.base import Fit, fit_steps
 from shapemetrics.metrics.features.kernel import require_square
 from shapemetrics.metrics.features.linear import first_steps
-from shapemetrics.metrics.methods.ground import Ground, check_ground, require_variance
-from shapemetrics.metrics.methods.options import check_optional_count
-from shapemetrics.metrics.methods.vectors import VectorComparer, VectorMetric
+from shapemetrics.metrics.methods.ground import check_ground, ground_traits, require_variance
+from shapemetrics.metrics.methods.options import check_optional_count, preparation
+from shapemetrics.metrics.methods.space import GeometricMetric
+from shapemetrics.metrics.methods.unaligned import PairSpace, UnalignedMethod, VectorComparer
+from shapemetrics.metrics.shape_metric import ground_metric
 from shapemetrics.numerics.linalg import EPS, norm
 from shapemetrics.support.checks import check_choice
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array
 
+_KRIEGESKORTE = Citation(
+    "Kriegeskorte et al. 2008",
+    "Kriegeskorte N, Mur M, Bandettini P (2008). Representational similarity analysis: connecting the branches of "
+    "systems neuroscience. Frontiers in Systems Neuroscience 2:4.",
+)
 # Dissimilarities this close, relative to their size, differ by our rounding alone.
 _TIED = 256 * EPS
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class RSA(VectorMetric):
+class RSA(GeometricMetric):
     """The arccos of the correlation between two matrices of dissimilarities (Kriegeskorte et al. 2008).
 
     Unlike 1 − correlation, the angle obeys the triangle inequality.
@@ -47,8 +58,8 @@ class RSA(VectorMetric):
     0.0
     """
 
-    method: Literal["spearman", "pearson"] = "spearman"
-    dissimilarity: Literal["euclidean", "correlation"] = "euclidean"
+    method: Literal["spearman", "pearson"] = option("spearman", "The correlation between the dissimilarities.")
+    dissimilarity: Literal["euclidean", "correlation"] = option("euclidean", "The dissimilarity between stimuli.")
     ground: Ground = "angular"
     n_components: int | None = None
 
@@ -65,49 +76,68 @@ class RSA(VectorMetric):
                 "dissimilarity='correlation' takes no n_components. Drop it, or use dissimilarity='euclidean'."
             )
 
-    def _featurize(self, representation: Representation) -> Array:
-        vector = self._vector(representation)
-        require_variance(norm(vector), self.ground, representation.label)
-        return vector[:, None]
+    def on_features(self) -> GeometricMetric:
+        return ground_metric(self.ground)
 
-    def _vector(self, representation: Representation) -> Array:
-        values = self._dissimilarities(representation)
-        # All equal, but for rounding: two stimuli, or the corners of a regular simplex. The entries' rounding averages
-        # out over neurons.
-        noise = max(_TIED, 4 * representation.eps / representation.shape[-1] ** 0.5)
-        if not len(values) or np.ptp(values) <= noise * values.max():
-            return np.zeros(max(len(values), 1))
-        values = _ranks(values) if self.method == "spearman" else values
-        return values - values.mean()
+    def _method(self) -> Method:
+        description = Description(
+            "the distance between representational dissimilarity matrices, the cosine of whose angle is their "
+            f"correlation ({_KRIEGESKORTE.key})",
+            (_KRIEGESKORTE,),
+            preparation(n_components=self.n_components),
+        )
+        traits, features = ground_traits(self.ground, scale_free=True), partial(_features, self)
+        return UnalignedMethod(self, traits, description, PairSpace(self, features), features, partial(_comparer, self))
 
-    def _dissimilarities(self, representation: Representation) -> Array:
-        from scipy.spatial.distance import pdist
 
-        X, label = representation.matrix(), representation.label
-        require_square(len(X), f"dissimilarity matrix of {label!r}")
-        if self.dissimilarity == "euclidean":
-            fit = fit_steps(first_steps(True, self.n_components), Fit.start(representation), any_basis=True)
-            # Differences of the responses as they came are exact where ties matter most: for counts.
-            return pdist(X if self.n_components is None and fit.values.any() else fit.values)
-        patterns = X - X.mean(axis=1, keepdims=True)
-        spreads = np.linalg.norm(patterns, axis=1)
-        flat = spreads <= max(representation.eps, X.shape[1] * EPS) * np.linalg.norm(X, axis=1)
-        if flat.any():
-            raise InputError(
-                f"{label!r} has no variance across neurons for {flat.sum()} of its stimuli, first in row "
-                f"{flat.argmax()} (counting from 0), so they have no correlation with anything. Drop those stimuli, "
-                "or use dissimilarity='euclidean'."
-            )
-        # 1 − r is half the squared distance between standardised patterns, and keeps its digits near 0.
-        halves = pdist(patterns / spreads[:, None], "sqeuclidean") / 2
-        return np.where(halves > _TIED**2, halves, 0)
+def _features(metric: RSA, representation: Representation) -> Array:
+    vector = _vector(metric, representation)
+    require_variance(norm(vector), metric.ground, representation.label)
+    return vector[:, None]
 
-    def _in_sample(self, job: Job) -> Comparer:
-        require_square(job.shapes[0][0], "dissimilarity matrix")
-        return VectorComparer(self, job)
+
+def _vector(metric: RSA, representation: Representation) -> Array:
+    """The dissimilarities of all pairs of stimuli, or their ranks, less their mean."""
+    values = _dissimilarities(metric, representation)
+    # All equal, but for rounding: two stimuli, or the corners of a regular simplex. The entries' rounding averages
+    # out over neurons.
+    noise = max(_TIED, 4 * representation.eps / representation.shape[-1] ** 0.5)
+    if not len(values) or np.ptp(values) <= noise * values.max():
+        return np.zeros(max(len(values), 1))
+    values = _ranks(values) if metric.method == "spearman" else values
+    return values - values.mean()
+
+
+def _dissimilarities(metric: RSA, representation: Representation) -> Array:
+    from scipy.spatial.distance import pdist
+
+    X, label = representation.matrix(), representation.label
+    require_square(len(X), f"dissimilarity matrix of {label!r}")
+    if metric.dissimilarity == "euclidean":
+        fit = fit_steps(first_steps(True, metric.n_components), Fit.start(representation), any_basis=True)
+        # Differences of the responses as they came are exact where ties matter most: for counts.
+        return pdist(X if metric.n_components is None and fit.values.any() else fit.values)
+    patterns = X - X.mean(axis=1, keepdims=True)
+    spreads = np.linalg.norm(patterns, axis=1)
+    flat = spreads <= max(representation.eps, X.shape[1] * EPS) * np.linalg.norm(X, axis=1)
+    if flat.any():
+        raise InputError(
+            f"{label!r} has no variance across neurons for {flat.sum()} of its stimuli, first in row "
+            f"{flat.argmax()} (counting from 0), so they have no correlation with anything. Drop those stimuli, "
+            "or use dissimilarity='euclidean'."
+        )
+    # 1 − r is half the squared distance between standardised patterns, and keeps its digits near 0.
+    halves = pdist(patterns / spreads[:, None], "sqeuclidean") / 2
+    return np.where(halves > _TIED**2, halves, 0)
+
+
+def _comparer(metric: RSA, job: Job) -> Comparer:
+    require_square(job.shapes[0][0], "dissimilarity matrix")
+    return VectorComparer(partial(_vector, metric), metric.ground, job)
 
 
 def _ranks(values: Array) -> Array:
+    """Ranks, where values that differ by rounding alone share their mean rank."""
     order = np.argsort(values)
     ascending = values[order]
     ranks = np.empty(len(values))

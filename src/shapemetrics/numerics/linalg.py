@@ -87,3 +87,13 @@ def narrow_factor(matrix: Array, *, centered: bool = False) -> Array:
 def is_triangular(factor: Array) -> bool:
     """Whether a factor is lower triangular, and about square, so that products can skip half of it."""
     return factor.shape[1] >= len(factor) - 1 and not factor[0, 1:].any() and not np.triu(factor, 1).any()
+
+
+def scaled_norm(values: Array) -> float:
+    """The norm of numbers that are already squares of responses, whose own squares may be out of range."""
+    with np.errstate(over="ignore", under="ignore"):
+        size = norm(values)
+    if 1e-140 < size < 1e140:
+        return size
+    largest = float(np.abs(values).max(initial=0))
+    return largest * norm(values / largest) if largest else 0.0

@@ -11,6 +11,7 @@ from shapemetrics.analysis.embedding.coordinates import Embedding
 from shapemetrics.analysis.matrix import as_distances, as_rectangle
 from shapemetrics.core.distances import Distances, Record, distinct_pairs, neuron_counts, provenance
 from shapemetrics.core.metadata import Columns
+from shapemetrics.core.metric import traits_of
 from shapemetrics.support.errors import InputError
 
 _ROUNDING = 1e-12
@@ -38,7 +39,7 @@ def square(D: Any) -> Distances:
         return replace(as_rectangle(D), _columns=None)
     distances = as_distances(D)
     # Scaled up to fill a figure, rounding noise would look like structure. An angle has a scale to tell it by.
-    if getattr(distances.metric, "ground", None) == "angular" and distances.values.max() <= _ROUNDING:
+    if traits_of(distances.metric).ground == "angular" and distances.values.max() <= _ROUNDING:
         return replace(distances, values=np.zeros(distances.shape))
     return distances
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shapemetrics.core.labels import short_labels
+from shapemetrics.core.metric import traits_of
 from shapemetrics.support.types import Array
 
 # A hyphen parts two words, unless it is a minus sign.
@@ -123,7 +124,7 @@ def cell_numbers(values: Array) -> list[list[str]]:
 def quantity(metric: Any, kind: str = "distance") -> str:
     """What the values are, with their unit: the title of an axis."""
     name = {"held-out": "Held-out distance", "approximation": "Approximate distance"}.get(kind, "Distance")
-    return f"{name} (radians)" if getattr(metric, "ground", None) == "angular" else name
+    return f"{name} (radians)" if traits_of(metric).ground == "angular" else name
 
 
 class PointName(NamedTuple):

@@ -1,7 +1,7 @@
 """Warnings that are raised once per call, however many pairs or threads run into them."""
 
 import functools
-import sys
+import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -92,8 +92,8 @@ def warns_once(function: Callable[P, T]) -> Callable[P, T]:
 
 def _warn(messages: tuple[str, ...]) -> None:
     # Point at the user's line, however deep in the package the call ended.
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("shapemetrics.", "contextlib")):
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith(("shapemetrics.", "contextlib")):
         level, frame = level + 1, frame.f_back
     for message in messages:
         warnings.warn(message, ShapeWarning, stacklevel=level)

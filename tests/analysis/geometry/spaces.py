@@ -8,6 +8,7 @@ import pytest
 
 import shapemetrics as sm
 from shapemetrics.core.representation import represent
+from shapemetrics.metrics.methods.space import space_of
 
 
 class SignFlips(sm.groups.Group):
@@ -60,7 +61,8 @@ def draw(shapes, seed=0):
 def features(metric, X):
     """φ(X) in the layout of `on_features()`, by way of the metric alone."""
     representation = represent(X, "X")
-    return metric._restore(metric._featurize(representation), representation.shape)
+    space = space_of(metric)
+    return space.restore(space.features(representation), representation.shape)
 
 
 def distances_to(point, networks, metric):

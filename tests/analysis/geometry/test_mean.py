@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import shapemetrics as sm
 from shapemetrics.core.representation import represent
+from shapemetrics.metrics.methods.space import space_of
 from tests.analysis.geometry.spaces import distances_to, draw, every_space, features, labelled, rotated
 
 U = np.array([1.0, -1, 0])
@@ -16,11 +17,11 @@ UNALIGNED = sm.ShapeMetric(group=sm.groups.Identity())
 
 def residuals(point, networks, metric):
     """Distances from the aligned differences, which resolve changes below the 1e-7 that `distance` promises."""
-    plain = metric.on_features()
-    M, *others = (plain._featurize(represent(F, "F")) for F in [point, *(features(metric, X) for X in networks)])
+    plain = space_of(metric.on_features())
+    M, *others = (plain.features(represent(F, "F")) for F in [point, *(features(metric, X) for X in networks)])
     if metric.ground == "angular":
         M, *others = (F / np.linalg.norm(F) for F in [M, *others])
-    chords = np.array([plain._group(point.shape)._match(M, F).residual(M, F) for F in others])
+    chords = np.array([plain.group(point.shape).align(M, F).residual(M, F) for F in others])
     return 2 * np.arcsin(chords / 2) if metric.ground == "angular" else chords
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import shapemetrics as sm
 from shapemetrics.core.comparer import Job, stack
+from shapemetrics.core.metric import method_of
 from shapemetrics.core.representation import represent
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.problem import make_problem
@@ -93,7 +94,7 @@ def test_transform_keeps_the_form_of_its_input():
 def test_cost_bounds_the_memory_in_use(metric, shape):
     X = noisy(0, *shape)
     pair = [represent(one, "X") for one in (X, X + noisy(1, *shape) / 3)]
-    comparer, first = metric._comparer(Job((shape, shape))), np.zeros(1, dtype=int)
+    comparer, first = method_of(metric).comparer(Job((shape, shape))), np.zeros(1, dtype=int)
     cost = comparer.cost(shape)
     metric.distance(noisy(0), noisy(1))  # imports are not a cost of the run
 

@@ -12,7 +12,7 @@ from shapemetrics.analysis.geometry.mean import N_RESTARTS, check_search
 from shapemetrics.analysis.geometry.quotient import Quotient
 from shapemetrics.core.matching import list_items
 from shapemetrics.core.metric import Metric
-from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.metrics.methods.space import GeometricMetric
 from shapemetrics.numerics.linalg import norm, pad_columns
 from shapemetrics.support.checks import RandomState, check_integer, check_random_state
 from shapemetrics.support.errors import InputError, counted
@@ -72,7 +72,7 @@ class KMeans:
         return float(self.distances @ self.distances)
 
     @property
-    def metric(self) -> ShapeSpace:
+    def metric(self) -> GeometricMetric:
         return self._frame.metric
 
     @property
@@ -99,8 +99,8 @@ class KMeans:
         """Networks × clusters, for any networks that saw the same stimuli."""
         frame, width = self._frame, self._points.shape[2]
         items = frame.match(list_items(responses_only(networks, self.metric)))
-        points = frame.points(items, width=0 if frame.group._fixed_width else width)
-        frame.group._require_comparable({"each centroid": width, "each network": points.shape[2]})
+        points = frame.points(items, width=0 if frame.group.fixed_width else width)
+        frame.group.require_comparable({"each centroid": width, "each network": points.shape[2]})
         return _table(frame.quotient, pad_columns(self._points, points.shape[2]), points)
 
 

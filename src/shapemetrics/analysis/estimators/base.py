@@ -6,6 +6,7 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator
 
 from shapemetrics.core.metric import Metric
+from shapemetrics.core.spec import option_fields
 from shapemetrics.support.errors import InputError, listing
 
 _PREFIX = "metric__"
@@ -34,5 +35,5 @@ class MetricEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 def _options(metric: object) -> dict[str, Any]:
-    fields = metric._fields() if isinstance(metric, Metric) else ()
+    fields = option_fields(metric) if isinstance(metric, Metric) else []
     return {field.name: getattr(metric, field.name) for field in fields if field.init}

@@ -6,6 +6,7 @@ import numpy as np
 
 from shapemetrics.analysis.geometry.frame import Frame
 from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
+from shapemetrics.core.metric import method_of
 from shapemetrics.core.representation import Representation
 from shapemetrics.engine.problem import Problem
 from shapemetrics.metrics.methods.ground import from_angles, to_angles, unit
@@ -36,7 +37,7 @@ class AlignedComparer(Comparer):
 
     def prepare(self, representation: Representation) -> Prepared:
         point = self.frame.point(representation)
-        self.frame.group._require_comparable(
+        self.frame.group.require_comparable(
             {"another representation": self.mean.shape[1], repr(representation.label): point.shape[1]}
         )
         width = max(point.shape[1], self.mean.shape[1])
@@ -54,9 +55,9 @@ class AlignedComparer(Comparer):
 
         products = cross_products(left["vector"][..., :shared], right["vector"][..., :shared], rows, columns)
         angles = to_angles(to_host(products).ravel(), self.job.precision, residual)
-        return from_angles(self.frame.metric.ground, angles, left["norm"][rows], right["norm"][columns])
+        return from_angles(self.frame.space.ground, angles, left["norm"][rows], right["norm"][columns])
 
     def cost(self, shape: Shape) -> Cost:
-        exact, length = self.frame.metric._comparer(self.job).cost(shape), self.mean.size
+        exact, length = method_of(self.frame.metric).comparer(self.job).cost(shape), self.mean.size
         preparing = exact.preparing + exact.pair + exact.tile + 48 * length
         return Cost(np.dtype(self.job.precision).itemsize * length, preparing, 64, 2 * length, 32 * length)

@@ -15,8 +15,7 @@ from shapemetrics.engine.execution import Execution, Precision
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.problem import Problem, make_problem
 from shapemetrics.engine.run import solve
-from shapemetrics.metrics.groups.base import Identity
-from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.metrics.methods.space import space_of
 from shapemetrics.numerics.linalg import norm
 from shapemetrics.support.checks import RandomState, check_flag, check_integer, check_random_state
 from shapemetrics.support.notes import captured, warns_once
@@ -87,19 +86,18 @@ def approximate_pairwise(
     n_pairs, rng = check_integer("n_pairs", n_pairs), check_random_state(random_state)
     calibrate = check_flag("calibrate", calibrate)
     problem = make_problem(metric, responses_only(networks, check_has_geometry(metric, "approximate_pairwise")))
-    space, count = problem.metric, len(problem.rows)
-    assert isinstance(space, ShapeSpace)
+    space, count = space_of(problem.metric), len(problem.rows)
     total = math.comb(count, 2)
-    if count < 3 or type(space._group(problem.rows[0].shape)) is Identity:
+    if count < 3 or space.group(problem.rows[0].shape).trivial:
         result = solve(problem, execution)
         error = {"median": 0.0, "p95": 0.0, "worst": 0.0, "pairs": total}
         return _marked(result, "exact", error, 1.0)
 
-    frame = Frame.of(space, problem.rows, n_jobs)
+    frame = Frame.of(space.metric, problem.rows, n_jobs)
     # Whatever there is to say about a network is said by the run over all of them.
     with captured():
         mean = _rough_mean(frame, problem, execution, rng)
-    result = solve(AlignedProblem(space, problem.rows, notes=problem.notes, frame=frame, mean=mean), execution)
+    result = solve(AlignedProblem(space.metric, problem.rows, notes=problem.notes, frame=frame, mean=mean), execution)
     pairs = _random_pairs(count, min(n_pairs * (1 + calibrate), total), rng)
     with captured():
         exact = _exact(pairs, problem, execution)

@@ -10,8 +10,8 @@ import numpy as np
 
 from shapemetrics.core.collection import Collection
 from shapemetrics.core.matching import matched_items
-from shapemetrics.core.metric import Metric, check_is_metric
-from shapemetrics.metrics.recipe import ShapeMetric
+from shapemetrics.core.metric import Metric, check_is_metric, method_of
+from shapemetrics.metrics.methods.space import Space
 from shapemetrics.support.checks import RandomState, check_integer, check_random_state
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import captured
@@ -82,14 +82,14 @@ def check_metric(
     if isinstance(metric, type) or not callable(metric):
         metric = check_is_metric(metric)
         if networks is not None:
-            metric = metric._bind({item.label: item.shape for item in matched_items(networks)})
-    distance = metric.distance if isinstance(metric, Metric) else metric
+            metric = method_of(metric).bind({item.label: item.shape for item in matched_items(networks)})
+    distance, space = (metric.distance, method_of(metric).space) if isinstance(metric, Metric) else (metric, None)
     with captured():
         triples = _random_triples(distance, rng) if networks is None else _drawn_triples(Collection(networks), rng)
         for trial, triple in enumerate(itertools.islice(triples, n_trials), start=1):
             failure = _failure(distance, triple)
-            if not failure and isinstance(metric, ShapeMetric):
-                failure = _group_failure(metric, triple)
+            if not failure and space is not None:
+                failure = _group_failure(space, triple)
             if failure:
                 return MetricCheck(trial, *failure)
     return MetricCheck(n_trials)
@@ -112,14 +112,17 @@ def _failure(distance: Distance, triple: tuple[Any, ...]) -> tuple[str, tuple[An
     return None
 
 
-def _group_failure(metric: ShapeMetric, triple: tuple[Any, ...]) -> tuple[str, tuple[Any, ...], str] | None:
+def _group_failure(space: Space, triple: tuple[Any, ...]) -> tuple[str, tuple[Any, ...], str] | None:
     """Maps that are not closed under products show it on features that were moved twice."""
-    bare = metric.on_features()
-    A, B, C = (metric._featurize(item.read()) for item in matched_items(triple))
+    items = matched_items(triple)
+    if not (group := space.group(items[0].shape)).unproven:
+        return None
+    bare = space.metric.on_features()
+    A, B, C = (space.features(item.read()) for item in items)
     if not A.shape == B.shape == C.shape:
         return None
-    once = metric.group._match(A, B).apply(B)
-    failure = _failure(bare.distance, (B, once, metric.group._match(A, C).apply(once)))
+    once = group.align(A, B).apply(B)
+    failure = _failure(bare.distance, (B, once, group.align(A, C).apply(once)))
     return failure and (*failure[:2], f"{failure[2]} under metric.on_features(), so the maps are not a group")
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapemetrics.analysis.geometry.quotient import Quotient
-from shapemetrics.metrics.groups.base import Identity, Match
+from shapemetrics.metrics.groups.base import BestMap
 from shapemetrics.numerics.linalg import norm
 from shapemetrics.support.types import Array
 
@@ -66,14 +66,14 @@ class Cloud:
         total, squares = np.zeros(self.points.shape[1:]), self._mean_square()
         # Of a map and the shape that it aligns, only the smaller is kept.
         wide = self.points.shape[2] > self.points.shape[1]
-        kept: dict[int, Match | Array] = {}
+        kept: dict[int, BestMap | Array] = {}
         spread = math.inf
         for _ in range(sweeps):
             for k in order:
                 share = self.weights[k] * self.points[self.members[k]]
                 if (earlier := kept.get(k)) is not None:
-                    total -= earlier.apply(share) if isinstance(earlier, Match) else earlier
-                match = self.quotient.group._match(total if norm(total) > _ROUNDING * norm(share) else share, share)
+                    total -= earlier.apply(share) if isinstance(earlier, BestMap) else earlier
+                match = self.quotient.group.align(total if norm(total) > _ROUNDING * norm(share) else share, share)
                 aligned = match.apply(share)
                 total += aligned
                 kept[k] = aligned if wide else match
@@ -93,7 +93,7 @@ class Cloud:
     ) -> Estimate:
         """Descend from the best of several starts, and of any `guess`."""
         count = len(self.members)
-        if type(self.quotient.group) is Identity:
+        if self.quotient.group.trivial:
             shares = (weight * self.points[k] for k, weight in zip(self.members, self.weights, strict=True))
             starts = [self._guess(sum(shares, np.zeros(self.points.shape[1:])), 0)]
         else:
@@ -158,7 +158,7 @@ class Cloud:
 
     def _nudged(self, point: Array, rng: np.random.Generator) -> Array | None:
         """The point with its unused columns filled with a little of what the shapes have and it lacks, if any."""
-        if not self.quotient.group._mixes or len(self.members) < 3:
+        if not self.quotient.group.mixes or len(self.members) < 3:
             return None
         left, singular, right = np.linalg.svd(point, full_matrices=False)
         used = singular > 1e-6 * singular[0]

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,13 @@ from shapemetrics.analysis.geometry.quotient import Quotient
 from shapemetrics.core.collection import Entry, InMemory, entries
 from shapemetrics.core.convert import check_finite
 from shapemetrics.core.matching import Item, list_items, match_rows
-from shapemetrics.core.metric import check_is_metric
+from shapemetrics.core.metric import check_is_metric, method_of
 from shapemetrics.core.representation import Representation, represent
 from shapemetrics.engine.problem import make_problem
 from shapemetrics.metrics.features.kernel import require_square
-from shapemetrics.metrics.groups.base import Group
-from shapemetrics.metrics.groups.orthogonal import Orthogonal, Rotations
-from shapemetrics.metrics.groups.transport import Transport
-from shapemetrics.metrics.methods.space import ShapeSpace
-from shapemetrics.metrics.methods.vectors import VectorMetric, scaled_norm
-from shapemetrics.metrics.recipe import Recipe
-from shapemetrics.numerics.linalg import narrow_factor, pad_columns, thin_svd
+from shapemetrics.metrics.groups.base import Solver
+from shapemetrics.metrics.methods.space import GeometricMetric, Space, space_of
+from shapemetrics.numerics.linalg import narrow_factor, pad_columns, scaled_norm, thin_svd
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.memory import require_memory
 from shapemetrics.support.notes import note_all
@@ -36,34 +33,34 @@ _AMONG_FEATURES = (
 )
 
 
-def check_has_geometry(metric: object, caller: str) -> ShapeSpace:
+def check_has_geometry(metric: object, caller: str) -> GeometricMetric:
     instead = "or work from the distances alone, with sm.pairwise and then sm.embed or sm.cluster"
-    if not isinstance(space := check_is_metric(metric), ShapeSpace):
+    space: Space | None = method_of(check_is_metric(metric)).space
+    if space is None:
         raise InputError(
             f"{caller} needs a metric that is a feature map, a group and a ground distance, which {metric!r} is not. "
             f"Use one that is, such as Procrustes, Linear, Permutation or CKA, {instead}."
         )
-    if isinstance(space._group((1, 1, 1, 1)), Transport):
+    if not space.has_group:
         raise InputError(
             f"{caller} needs a group, and the transport plans of {metric!r} are not one: they split neurons. "
             f"Use Permutation, which gives the same angles at equal widths, {instead}."
         )
-    return space
+    return space.metric
 
 
-def survey_shapes(metric: ShapeSpace, networks: Any) -> tuple[ShapeSpace, list[Item]]:
+def survey_shapes(metric: GeometricMetric, networks: Any) -> tuple[GeometricMetric, list[Item]]:
     """The metric as the collection settles it, and the collection with its rows matched."""
     problem = make_problem(metric, responses_only(networks, metric))
     note_all(problem.notes)
-    assert isinstance(problem.metric, ShapeSpace)
-    return problem.metric, problem.rows
+    return space_of(problem.metric).metric, problem.rows
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
     """What the points of one analysis share. It holds none of their data."""
 
-    metric: ShapeSpace
+    metric: GeometricMetric
     # The representation whose order of stimuli the rows are in.
     reference: Item
     quotient: Quotient
@@ -73,34 +70,38 @@ class Frame:
     outer_width: int = 0
 
     @classmethod
-    def of(cls, metric: ShapeSpace, items: Sequence[Item], n_jobs: int | None, *, narrow: bool = True) -> "Frame":
+    def of(cls, metric: GeometricMetric, items: Sequence[Item], n_jobs: int | None, *, narrow: bool = True) -> "Frame":
         check_n_jobs(n_jobs)
         first = next((item for item in items if item.stimuli is not None), items[0])
-        if isinstance(metric, VectorMetric):
+        space = space_of(metric)
+        if space.about_pairs:
             require_square(first.shape[0], "matrix of features")
-        group, outer_width = metric._group(first.shape), 0
+        group, outer_width = space.group(first.shape), 0
         width = declared_width(metric, items)
-        if type(group) is Rotations and width > first.shape[0]:
-            # With a dimension to spare, every reflection is a rotation.
-            group, outer_width = Orthogonal(), width
+        if width > first.shape[0] and (simpler := group.with_spare_dimension()) is not group:
+            group, outer_width = simpler, width
         reference = Item(first.label, InMemory(None), None, first.shape, first.stimuli)
-        quotient = Quotient(group, metric.ground == "angular", n_jobs)
-        return cls(metric, reference, quotient, narrow and group._any_basis, outer_width)
+        quotient = Quotient(group, space.ground == "angular", n_jobs)
+        return cls(metric, reference, quotient, narrow and group.any_basis, outer_width)
+
+    @cached_property
+    def space(self) -> Space:
+        return space_of(self.metric)
 
     @property
-    def group(self) -> Group:
+    def group(self) -> Solver:
         return self.quotient.group
 
     def match(self, items: Sequence[Item]) -> list[Item]:
         """Further representations, checked against the first ones and with their rows in the same order."""
         reference = replace(self.reference, label=f"{self.reference.label} (fitted)")
         matched = match_rows([reference, *items])
-        self.metric._check_shapes({item.label: item.shape for item in matched})
+        method_of(self.metric).check({item.label: item.shape for item in matched})
         return matched[1:]
 
     def point(self, representation: Representation) -> Array:
         """φ(X) at its own width. Never write to it."""
-        return self._from_features(self.metric._featurize(representation), representation.label)
+        return self._from_features(self.space.features(representation), representation.label)
 
     def points(self, items: Sequence[Item], *, width: int = 0, progress: bool | None = False) -> Array:
         """The stack of all of them, padded to the widest, or to `width` if that is more."""
@@ -115,7 +116,7 @@ class Frame:
                 found[item.label] = point
                 advance(1)
         narrowest, widest = (pick(found, key=lambda label: found[label].shape[1]) for pick in (min, max))
-        self.group._require_comparable({repr(label): found[label].shape[1] for label in (narrowest, widest)})
+        self.group.require_comparable({repr(label): found[label].shape[1] for label in (narrowest, widest)})
         shape = (len(items), len(found[widest]), max(width, found[widest].shape[1]))
         require_memory(8 * int(np.prod(shape)) - sum(point.nbytes for point in found.values()), what, remedy)
         stack = np.empty(shape)
@@ -126,7 +127,7 @@ class Frame:
     def point_of_features(self, features: Any, label: str, like: Array) -> Array:
         """The point for something that is features already, and must have the rows of the point `like`."""
         (item,) = list_items({label: features})
-        if not isinstance(self.metric, VectorMetric):
+        if not self.space.about_pairs:
             item = match_rows([self.reference, item])[1]
         elif item.stimuli is not None and item.stimuli != self.reference.stimuli:
             raise InputError(
@@ -134,16 +135,16 @@ class Frame:
                 "matched. Pass a plain array, with the stimuli in the order of .stimuli."
             )
         plain, expected = self.metric.on_features(), self.restore(like).shape
-        plain._check_shapes({"the base": expected, label: item.shape})
-        matrix = plain._featurize(item.read())
+        method_of(plain).check({"the base": expected, label: item.shape})
+        matrix = space_of(plain).features(item.read())
         if len(matrix) != len(like):
             raise InputError(f"{label!r} has shape {item.shape}, but features here have shape {expected}.")
         return self._from_features(matrix, label)
 
     def fit_width(self, point: Array, width: int, label: str) -> Array:
         """The same shape with exactly this many columns."""
-        self.group._require_comparable({"the base": width, repr(label): point.shape[1]})
-        if point.shape[1] > width and self.group._any_basis:
+        self.group.require_comparable({"the base": width, repr(label): point.shape[1]})
+        if point.shape[1] > width and self.group.any_basis:
             left, singular, _ = thin_svd(point)
             point = (left * singular)[:, singular > 1e-9 * singular[0]]
         if point[:, width:].any():
@@ -156,7 +157,7 @@ class Frame:
     def restore(self, point: Array) -> Array:
         """A point or a tangent vector in the layout that `metric.on_features()` takes."""
         padded = pad_columns(point, max(point.shape[1], self.outer_width))
-        return self.metric._restore(padded, self.reference.shape)
+        return self.space.restore(padded, self.reference.shape)
 
     def _from_features(self, features: Array, label: str) -> Array:
         if self.quotient.angular:
@@ -168,11 +169,10 @@ class Frame:
         return features
 
 
-def declared_width(metric: ShapeSpace, items: Sequence[Item]) -> int:
+def declared_width(metric: GeometricMetric, items: Sequence[Item]) -> int:
     """The most columns that features of these representations can have, or 0 if their shapes do not say."""
-    if not isinstance(metric, Recipe):
-        return 0
-    return max([metric._width or 0, *metric._widths({item.label: item.shape for item in items}).values()])
+    space = space_of(metric)
+    return max([space.width or 0, *space.widths({item.label: item.shape for item in items}).values()])
 
 
 def hand_out(features: Array) -> Array:
@@ -182,7 +182,7 @@ def hand_out(features: Array) -> Array:
     return features
 
 
-def responses_only(networks: Any, metric: ShapeSpace) -> dict[str, Entry]:
+def responses_only(networks: Any, metric: GeometricMetric) -> dict[str, Entry]:
     """The collection, unless it holds features that the metric would map again."""
     members = entries(networks)
     for label, entry in members.items():
@@ -191,14 +191,14 @@ def responses_only(networks: Any, metric: ShapeSpace) -> dict[str, Entry]:
     return members
 
 
-def check_not_features(data: Any, metric: ShapeSpace, name: str, remedy: str) -> None:
+def check_not_features(data: Any, metric: GeometricMetric, name: str, remedy: str) -> None:
     """Refuse one of our own results in place of responses, unless the feature map leaves it as it is."""
     # A centroid is a view of the stack that was handed out.
     if not isinstance(data, np.ndarray) or not (id(data) in _handed_out or id(data.base) in _handed_out):
         return
-    if not isinstance(metric, VectorMetric):
+    if not (space := space_of(metric)).about_pairs:
         representation = represent(data, name)
-        once, twice = metric.on_features()._featurize(representation), metric._featurize(representation)
+        once, twice = space.on_features().features(representation), space.features(representation)
         if once.shape == twice.shape and scaled_norm(once - twice) <= 1e-9 * scaled_norm(once):
             return
     raise InputError(

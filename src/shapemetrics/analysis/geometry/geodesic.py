@@ -6,7 +6,7 @@ from typing import Any
 from shapemetrics.analysis.geometry.frame import Frame, check_has_geometry, hand_out, survey_shapes
 from shapemetrics.core.metric import Metric
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.metrics.methods.space import GeometricMetric
 from shapemetrics.support.checks import check_number
 from shapemetrics.support.notes import warns_once
 from shapemetrics.support.types import Array
@@ -32,7 +32,7 @@ class Geodesic:
     _velocity: Array
 
     @property
-    def metric(self) -> ShapeSpace:
+    def metric(self) -> GeometricMetric:
         return self._frame.metric
 
     @property

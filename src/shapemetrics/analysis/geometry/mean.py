@@ -10,7 +10,7 @@ from shapemetrics.analysis.geometry.descent import MAX_ITER, TOLERANCE, Cloud
 from shapemetrics.analysis.geometry.frame import Frame, check_has_geometry, hand_out, survey_shapes
 from shapemetrics.core.metric import Metric
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.metrics.methods.space import GeometricMetric
 from shapemetrics.support.checks import RandomState, check_flag, check_integer, check_number, check_random_state
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.notes import note, warns_once
@@ -58,7 +58,7 @@ class FrechetMean:
         return float(self.weights @ self.distances**2)
 
     @property
-    def metric(self) -> ShapeSpace:
+    def metric(self) -> GeometricMetric:
         return self._frame.metric
 
     @property

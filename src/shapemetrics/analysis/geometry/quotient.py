@@ -10,8 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from shapemetrics.metrics.groups.base import Group, Identity
-from shapemetrics.metrics.groups.orthogonal import Orthogonal
+from shapemetrics.metrics.groups.base import Solver
 from shapemetrics.numerics.linalg import norm, polar
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.threads import map_threads
@@ -33,19 +32,19 @@ _ANTIPODAL = 1e-12
 class Quotient:
     """A point is a matrix of features, of unit norm if `angular`. A stack is points × rows × columns."""
 
-    group: Group
+    group: Solver
     angular: bool
     n_jobs: int | None = None
 
     def align(self, base: Array, stack: Array) -> Array:
         """Each point of the stack, moved by the group to lie closest to `base`."""
-        if type(self.group) is Identity:
+        if self.group.trivial:
             return stack
-        if type(self.group) is not Orthogonal or base.shape[1] > base.shape[0]:
-            return np.stack([self.group._match(base, point).apply(point) for point in stack])
+        if not self.group.by_polar_factor or base.shape[1] > base.shape[0]:
+            return np.stack([self.group.align(base, point).apply(point) for point in stack])
         aligned = stack @ polar(stack.mT @ base)
         for k in np.flatnonzero(_norms(aligned - base) < _CLOSE * norm(base)):
-            aligned[k] = self.group._match(base, stack[k]).apply(stack[k])
+            aligned[k] = self.group.align(base, stack[k]).apply(stack[k])
         return aligned
 
     def log(self, base: Array, stack: Array) -> tuple[Array, Array]:

@@ -23,7 +23,7 @@ from shapemetrics.core.labels import positions
 from shapemetrics.core.matching import list_items
 from shapemetrics.core.metric import Metric
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.metrics.methods.space import GeometricMetric, space_of
 from shapemetrics.numerics.linalg import norm, pad_columns
 from shapemetrics.support.checks import RandomState, check_flag, check_integer, check_random_state
 from shapemetrics.support.errors import InputError, counted
@@ -64,7 +64,7 @@ class TangentSpace:
     _point: Array
 
     @property
-    def metric(self) -> ShapeSpace:
+    def metric(self) -> GeometricMetric:
         return self._frame.metric
 
     @property
@@ -218,7 +218,7 @@ def tangent_space(
     if at is None:
         base, converged, _ = find_mean(frame, points, np.ones(len(points)), rng, search, progress)
     elif isinstance(at, FrechetMean):
-        frame.group._require_comparable({"the mean": at._point.shape[1], "each network": points.shape[2]})
+        frame.group.require_comparable({"the mean": at._point.shape[1], "each network": points.shape[2]})
         base, converged = pad_columns(at._point, points.shape[2]), at.converged
     else:
         base = points[positions([at], labels)[0] if isinstance(at, _Label) else -1].copy()
@@ -226,11 +226,10 @@ def tangent_space(
     return TangentSpace(coordinates, hand_out(frame.restore(base)), labels, converged, frame, base)
 
 
-def _metric_of(mean: FrechetMean, metric: ShapeSpace) -> ShapeSpace:
+def _metric_of(mean: FrechetMean, metric: GeometricMetric) -> GeometricMetric:
     """The mean's metric, if that is the given one with at most its width filled in."""
-    width = getattr(mean.metric, "width", None)
-    unbound = width is not None and getattr(metric, "width", 0) is None
-    if mean.metric != (replace(metric, width=width) if unbound else metric):  # type: ignore[type-var]
+    space = space_of(mean.metric)
+    if metric not in (mean.metric, space.with_width(None) if space.width else mean.metric):
         raise InputError(f"at is a mean under {mean.metric!r}, but the metric is {metric!r}. Use one metric for both.")
     return mean.metric
 

@@ -10,11 +10,10 @@ import numpy as np
 from shapemetrics.analysis.inference.draws import require_units, root_seed, some_neurons, stream
 from shapemetrics.analysis.inference.pair import measure
 from shapemetrics.core.matching import read_pair
-from shapemetrics.core.metric import Metric, check_is_metric
+from shapemetrics.core.metric import Metric, check_is_metric, method_of, traits_of
 from shapemetrics.core.representation import Representation
 from shapemetrics.engine.folds import stimulus_groups
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.metrics.methods.unaligned import Unaligned
 from shapemetrics.support.checks import RandomState, check_choice, check_flag, check_integer
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import note, warns_once
@@ -128,7 +127,7 @@ def convergence(
     pair = read_pair(X, Y)
     subsets = _Stimuli(metric, pair, groups) if kind == "stimuli" else _Neurons(metric, pair, groups)
     chosen = _check_sizes(sizes, subsets.smallest, subsets.largest)
-    if getattr(metric, "ground", None) == "euclidean":
+    if traits_of(metric).ground == "euclidean":
         note(
             f"A Euclidean distance is not normalised, so it can grow with the number of {kind} without settling. "
             "To see convergence, use ground='angular'."
@@ -167,13 +166,13 @@ def convergence(
 
 class _Stimuli:
     def __init__(self, metric: Metric, pair: tuple[Representation, ...], groups: Any) -> None:
-        metric._check_shapes({one.label: one.shape for one in pair})
+        method_of(metric).check({one.label: one.shape for one in pair})
         self.metric, self.pair, self.codes = metric, pair, stimulus_groups(groups, pair)
         require_units(self.codes, 2, "A curve")
         self.largest = int(self.codes.max()) + 1
         self.smallest = min(max(5, self.largest // 100), self.largest)
         # A Euclidean distance on the other stimuli would be on the scale of their number, not the subset's.
-        self.holds_out = not isinstance(metric, Unaligned) and getattr(metric, "ground", None) != "euclidean"
+        self.holds_out = traits_of(metric).aligns and "stimuli" not in traits_of(metric).grows_with
 
     def is_all(self, size: int) -> bool:
         return size == self.largest
@@ -194,7 +193,7 @@ class _Neurons:
         if groups is not None:
             raise InputError("groups are groups of stimuli, so they go with over='stimuli'. Drop groups.")
         self.metric, self.pair = metric, pair
-        self.counts = [one.values.shape[metric._neuron_axis] for one in pair]
+        self.counts = [one.values.shape[traits_of(metric).neuron_axis] for one in pair]
         self.largest = min(self.counts)
         self.smallest = min(max(2, self.largest // 100), self.largest)
 
@@ -202,7 +201,7 @@ class _Neurons:
         return size == max(self.counts)
 
     def distances(self, size: int, rng: np.random.Generator) -> tuple[float, float]:
-        subsets = [some_neurons(one, size, self.metric._neuron_axis, rng) for one in self.pair]
+        subsets = [some_neurons(one, size, traits_of(self.metric).neuron_axis, rng) for one in self.pair]
         return measure(self.metric, *subsets), np.nan
 
 

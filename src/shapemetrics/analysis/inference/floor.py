@@ -11,7 +11,7 @@ from shapemetrics.analysis.inference.draws import root_seed, stream
 from shapemetrics.analysis.inference.pair import measure
 from shapemetrics.core.labels import label_text
 from shapemetrics.core.matching import list_items
-from shapemetrics.core.metric import Metric, check_is_metric
+from shapemetrics.core.metric import Metric, check_is_metric, method_of
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.trials import Moments, Trials
 from shapemetrics.engine.execution import Execution
@@ -139,7 +139,7 @@ def noise_floor(
         isinstance(trials, Trials | Moments) or len(getattr(trials, "shape", ())) in (2, 3)
     )
     items = list_items({"trials": trials} if single else trials)
-    metric = metric._bind({item.label: item.shape for item in items})
+    metric = method_of(metric).bind({item.label: item.shape for item in items})
     values = np.empty((len(items), splits))
     with (
         progress_bar(progress, len(items), "Splitting", "recordings") as advance,

@@ -8,17 +8,15 @@ import numpy as np
 
 from shapemetrics.analysis.inference.draws import require_units, root_seed, stream
 from shapemetrics.core.matching import Item
-from shapemetrics.core.metric import Metric, check_is_metric
+from shapemetrics.core.metric import Metric, check_is_metric, method_of, read_checked_pair
 from shapemetrics.core.representation import Representation
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.folds import stimulus_groups
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.problem import Problem
 from shapemetrics.engine.run import solve
-from shapemetrics.metrics.convolutional import Convolutional
-from shapemetrics.metrics.linear import Whitened
-from shapemetrics.metrics.permutation import Permutation, SoftMatching
-from shapemetrics.metrics.procrustes import Procrustes
+from shapemetrics.metrics.methods.ground import require_variance
+from shapemetrics.metrics.methods.space import AlignedSpace
 from shapemetrics.numerics.linalg import narrow_factor, norm
 from shapemetrics.support.checks import RandomState, check_integer
 from shapemetrics.support.errors import InputError
@@ -112,7 +110,7 @@ def permutation_test(
     """
     metric, count = check_is_metric(metric), check_integer("n_permutations", n_permutations)
     execution = Execution(n_jobs=n_jobs, memory_limit=memory_limit, progress=progress)
-    pair = metric._read_pair(X, Y)
+    pair = read_checked_pair(metric, X, Y)
     blocks, seed = _exchangeable(stimulus_groups(groups, pair)), root_seed(random_state)
     measured, (first, second), scale = _on_features(metric, pair)
 
@@ -164,15 +162,22 @@ def _on_features(metric: Metric, pair: tuple[Representation, ...]) -> tuple[Metr
 
     The features of the named metrics are shuffled along with their stimuli, so they are computed once.
     """
-    angular = getattr(metric, "ground", None) == "angular"
-    # The rows of a feature map's features are positions, not stimuli.
-    by_position = isinstance(metric, Convolutional) and metric.spatial != "flatten"
-    if by_position or not isinstance(metric, Procrustes | Whitened | Permutation | SoftMatching):
+    method = method_of(metric)
+    angular = method.traits.ground == "angular"
+    if not method.traits.equivariant:
         return metric, list(pair), float(angular)
-    group, features = metric._group(pair[0].shape), [metric._featurize(one) for one in pair]
-    if group._any_basis:
-        features = [narrow_factor(matrix, centered=metric.center) for matrix in features]
+    space: AlignedSpace = method.space
+    group, fits = space.group(pair[0].shape), [space.fit(one) for one in pair]
+    for fit in fits:
+        require_variance(norm(fit.values), space.ground, fit.label)
+    features = [fit.values for fit in fits]
+    if group.any_basis:
+        features = [narrow_factor(fit.values, centered=fit.centered) for fit in fits]
     # An error in the angle moves a Euclidean distance by the smaller norm. The larger adds only its last digits.
-    smaller, larger = sorted(norm(matrix) * group._weight(matrix.shape[1]) for matrix in features)
+    smaller, larger = sorted(norm(matrix) * group.weight(matrix.shape[1]) for matrix in features)
     scale = 1.0 if angular else smaller + 1e-6 * larger
-    return metric.on_features(), [Representation(one.label, A) for one, A in zip(pair, features, strict=True)], scale
+    return (
+        space.metric.on_features(),
+        [Representation(one.label, A) for one, A in zip(pair, features, strict=True)],
+        scale,
+    )

@@ -10,11 +10,11 @@ import xxhash
 from shapemetrics.analysis.inference.draws import root_seed, some_neurons, stream
 from shapemetrics.core.distances import Distances, provenance
 from shapemetrics.core.matching import Item, matched_items
-from shapemetrics.core.metric import Metric, check_is_metric
+from shapemetrics.core.metric import Metric, check_is_metric, traits_of
 from shapemetrics.core.representation import Representation
 from shapemetrics.engine.execution import Execution, Precision
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.engine.problem import Problem, make_problem
+from shapemetrics.engine.problem import Problem, bind_and_check, check_layouts
 from shapemetrics.engine.run import solve
 from shapemetrics.support.checks import RandomState, check_integer
 from shapemetrics.support.errors import InputError, counted, listing
@@ -84,15 +84,11 @@ def subsampled_pairwise(
         progress=progress,
     )
     with collected() as notes:
-        items, axis = matched_items(networks), metric._neuron_axis
-        if any(item.layout not in (None, getattr(metric, "layout", item.layout)) for item in items):
-            make_problem(
-                metric, networks
-            )  # refuses a layout that contradicts the named axes, which subsets do not keep
+        items, axis = matched_items(networks), traits_of(metric).neuron_axis
+        check_layouts(metric, items)
         count = _check_count(n_neurons, {item.label: item.shape[axis] for item in items})
         shapes = {item.label: _subset(item, count, axis, seed, 0).shape for item in items}
-        metric = metric._bind(shapes)
-        metric._check_shapes(shapes)
+        metric = bind_and_check(metric, shapes)
         if count == 1:
             note("With one neuron per recording, these distances say little. Leave out the smallest recordings.")
 

@@ -15,20 +15,21 @@ from shapemetrics.analysis.intervals.jackknife import TINY, Bounds, angle_bounds
 from shapemetrics.core.comparer import Cost, Prepared
 from shapemetrics.core.representation import Representation
 from shapemetrics.metrics.features.base import Fit
-from shapemetrics.metrics.groups.base import Group, Match
-from shapemetrics.metrics.groups.transport import Coupling
+from shapemetrics.metrics.groups.base import Solver
 from shapemetrics.metrics.methods.ground import require_variance
+from shapemetrics.metrics.methods.space import AlignedSpace
 from shapemetrics.metrics.methods.unseen import restrict
-from shapemetrics.metrics.recipe import Recipe
-from shapemetrics.numerics.linalg import narrow_factor, norm, pad_columns
+from shapemetrics.numerics.linalg import narrow_factor, norm
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
 
 
 @dataclass
 class AlignedBounder(Bounder):
-    metric: Recipe
-    group: Group
+    space: AlignedSpace
+    group: Solver
+    # As in `Traits`.
+    whitening: float
 
     def __post_init__(self) -> None:
         fold_of = self.design.fold_of
@@ -39,24 +40,24 @@ class AlignedBounder(Bounder):
 
     def prepare(self, representation: Representation) -> Prepared:
         """Per fit, the features that it is fitted and measured on; per stimulus, what none of them holds."""
-        any_basis = self.group._any_basis
+        any_basis = self.group.any_basis
         means = Representation(representation.label, representation.matrix(), representation.eps)
         fitted, measured, unmatched = [], [], []
         for fitting, held in self.splits:
-            fit = self.metric._fit(means.take(fitting), any_basis=any_basis, warn=False)
-            if not (self.group._mixes and _sees_everything(fit)):
+            fit = self.space.fit(means.take(fitting), any_basis=any_basis, warn=False)
+            if not (self.group.mixes and _sees_everything(fit)):
                 fit = restrict(fit, self.group, any_basis=any_basis)
             new, unseen = _hold_out(fit, means.values[held])
             # Whitening sets the norm of the fitting stimuli as a whole, so fewer of them are each larger.
-            shrink = (len(fitting) / len(means.values)) ** (1 - getattr(self.metric, "alpha", 1))
+            shrink = (len(fitting) / len(means.values)) ** self.whitening
             fitted.append(fit.values)
             measured.append(new * math.sqrt(shrink))
             unmatched.append(unseen * shrink)
         if not self.upper:
-            fit = self.metric._fit(means, any_basis=any_basis)
+            fit = self.space.fit(means, any_basis=any_basis)
             measured.append(narrow_factor(fit.values, centered=fit.centered) if any_basis else fit.values)
             unmatched.append(np.zeros(len(fit.values)))
-            if getattr(self.metric, "alpha", 1) < 1 and not np.ptp(means.values, axis=0).all():
+            if self.whitening and not np.ptp(means.values, axis=0).all():
                 note(
                     "Some neurons do not vary on these stimuli. If they respond to others, however rarely, whitening "
                     "gives them weight in the population, and the interval can miss: it holds for the neurons that "
@@ -67,8 +68,8 @@ class AlignedBounder(Bounder):
         unseen = np.concatenate(unmatched)
         squares = np.concatenate([_row_squares(features) for features in measured]) + unseen
         size = math.sqrt(squares.sum())
-        require_variance(size, self.metric.ground, representation.label)
-        scale = 1 / size if self.metric.ground == "angular" else self.group._weight(measured[0].shape[1])
+        require_variance(size, self.space.ground, representation.label)
+        scale = 1 / size if self.space.ground == "angular" else self.group.weight(measured[0].shape[1])
         return {
             "squares": squares * scale**2,
             "unmatched": unseen * scale**2,
@@ -82,7 +83,7 @@ class AlignedBounder(Bounder):
         for k in range(len(first["widths"])):
             A, B = (side[f"measured {k}"][:, : side["widths"][k]] for side in (first, second))
             fitted = [side[f"fitted {k}"][:, : side["widths"][k]] for side in (first, second) if self.upper]
-            residuals.append(_residual_squares(self.group._match(*fitted or (A, B)), A, B))
+            residuals.append(self.group.align(*fitted or (A, B)).residual_squares(A, B))
         errors = np.concatenate(residuals) + first["unmatched"] + second["unmatched"]
         parts = np.array([np.bincount(self.codes, part) for part in (errors, first["squares"], second["squares"])])
 
@@ -90,7 +91,7 @@ class AlignedBounder(Bounder):
         error, reach = standard_error(_fisher(*_without_each(parts)), self.design.confidence)
         rank = int(max(first["widths"][0], second["widths"][0]))
         widening = _for_folds(float(z), reach * error) if self.upper else self._for_whitening(rank, parts.shape[1])
-        if self.metric.ground == "angular":
+        if self.space.ground == "angular":
             return angle_bounds(float(z), widening * reach * error)
 
         total, stimuli = float(parts[0].sum()), len(self.codes)
@@ -108,13 +109,13 @@ class AlignedBounder(Bounder):
 
         Each stimulus has a leverage of rank / stimuli on it. The power is the one that restored coverage.
         """
-        leverage = (1 - getattr(self.metric, "alpha", 1)) * min(rank, units - 1) / units
+        leverage = self.whitening * min(rank, units - 1) / units
         return 1 / (1 - leverage) ** 2
 
     def cost(self, shape: Shape) -> Cost:
         rows, fits = shape[0], max(len(self.splits), 1)
-        full = self.metric._width or shape[-1]
-        width = min(full, rows) if self.group._any_basis else full
+        full = self.space.width or shape[-1]
+        width = min(full, rows) if self.group.any_basis else full
         prepared = 8 * rows * (fits * width + 2)
         # Pairs are gone through one at a time, so their scratch space is the tile's.
         operations = fits * (4 * rows * width**2 + 40 * width**3 + 1e7)
@@ -154,16 +155,6 @@ def _hold_out(fit: Fit, responses: Array) -> tuple[Array, Array]:
 
 def _row_squares(matrix: Array) -> Array:
     return np.einsum("ij,ij->i", matrix, matrix)
-
-
-def _residual_squares(match: Match, A: Array, B: Array) -> Array:
-    """Each stimulus's share of `match.residual(A, B)` squared."""
-    if isinstance(match, Coupling):
-        rows, columns = np.nonzero(match.plan)
-        differences = A[:, rows] * math.sqrt(A.shape[1]) - B[:, columns] * math.sqrt(B.shape[1])
-        return differences**2 @ match.plan[rows, columns]
-    moved = match.apply(B)
-    return _row_squares(pad_columns(A, moved.shape[1]) - moved)
 
 
 def _without_each(parts: Array) -> Array:

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterable, Mapping
 
 from shapemetrics.analysis.inference.floor import DEFAULT_SPLITS, can_split, split_halves
-from shapemetrics.core.metric import Metric
+from shapemetrics.core.metric import Metric, traits_of
 from shapemetrics.core.representation import Representation
-from shapemetrics.metrics.cka import CKA
-from shapemetrics.metrics.methods.space import ShapeSpace
+from shapemetrics.metrics.methods.space import space_of
 from shapemetrics.numerics.linalg import norm
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import captured, note
@@ -16,10 +15,11 @@ from shapemetrics.support.types import Array
 
 def share_of_unrelated(metric: Metric, representation: Representation) -> float:
     """Two unrelated representations are the hypotenuse of their shares apart."""
-    if not isinstance(metric, ShapeSpace) or metric.ground == "angular":
+    if traits_of(metric).ground != "euclidean":
         return math.pi / 2 / math.sqrt(2)
-    features = metric._featurize(representation)
-    return norm(features) * metric._group(representation.shape)._weight(features.shape[1])
+    space = space_of(metric)
+    features = space.features(representation)
+    return norm(features) * space.group(representation.shape).weight(features.shape[1])
 
 
 def too_wide(low: Array, high: Array, unrelated: Array) -> Array:
@@ -28,10 +28,10 @@ def too_wide(low: Array, high: Array, unrelated: Array) -> Array:
 
 
 def note_width(metric: Metric, subject: str, labels: Iterable[str | None] = (None,)) -> None:
-    biased = isinstance(metric, CKA) and not metric.debiased
+    debiasing = traits_of(metric).debiasing
     message = (
         f"{subject} more than a third of the way from equal to unrelated, which is too wide to say much. "
-        f"More stimuli narrow an interval{', and so can debiased=True' if biased else ''}."
+        f"More stimuli narrow an interval{f', and so can {debiasing}' if debiasing else ''}."
     )
     for label in labels:
         note(message, label)

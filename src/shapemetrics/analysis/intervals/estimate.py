@@ -11,9 +11,8 @@ from shapemetrics.analysis.inference.pair import measure
 from shapemetrics.analysis.intervals.cautions import floor_of, note_trials, note_width, share_of_unrelated, too_wide
 from shapemetrics.analysis.intervals.jackknife import Bounds
 from shapemetrics.analysis.intervals.methods import make_bounder, make_design, settle
-from shapemetrics.core.metric import Metric, check_is_metric
+from shapemetrics.core.metric import Metric, check_is_metric, read_checked_pair, traits_of
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.metrics.cka import CKA
 from shapemetrics.support.checks import RandomState
 from shapemetrics.support.notes import warns_once
 
@@ -109,7 +108,7 @@ def estimate(
     >>> sm.estimate(X, X + noise)
     <Estimate: Procrustes(), 0.765 in sample, 0.819 held out, 95% from 0.744 to 0.84>
     """
-    pair = check_is_metric(metric)._read_pair(X, Y)
+    pair = read_checked_pair(check_is_metric(metric), X, Y)
     design = make_design(metric, pair, confidence, groups, random_state)
 
     def end(upper: bool) -> Bounds:
@@ -117,7 +116,10 @@ def estimate(
         return bounder.bounds(*map(bounder.prepare, pair))
 
     lower = end(upper=False)
-    in_sample, upper = (measure(metric, *pair), lower) if isinstance(metric, CKA) else (lower.value, end(upper=True))
+    if traits_of(metric).interval == "cross-fitted":
+        in_sample, upper = lower.value, end(upper=True)
+    else:
+        in_sample, upper = measure(metric, *pair), lower
     low, high = settle(metric, in_sample, lower.low, upper.high)
     if too_wide(low, high, np.asarray(math.hypot(*(share_of_unrelated(metric, one) for one in pair)))):
         note_width(metric, f"The interval, from {low:.3g} to {high:.3g}, spans")

@@ -5,7 +5,6 @@ on the population's, and both ends come from its jackknife.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from shapemetrics.analysis.intervals.bounder import Bounder
 from shapemetrics.analysis.intervals.jackknife import Bounds, angle_bounds, fisher, standard_error
 from shapemetrics.core.comparer import Cost, Prepared
 from shapemetrics.core.representation import Representation
-from shapemetrics.metrics.cka import CKA
+from shapemetrics.metrics.features.base import Fit
+from shapemetrics.metrics.features.linear import centered
 from shapemetrics.metrics.methods.ground import require_variance, unit
 from shapemetrics.numerics.linalg import narrow_factor, norm
 from shapemetrics.support.types import Array, Shape
@@ -24,13 +24,10 @@ _RESOLUTION = 1e-5
 _EMPTY = 1e-13
 
 
-@dataclass
 class GramBounder(Bounder):
-    metric: CKA
-
     def prepare(self, representation: Representation) -> Prepared:
-        A = narrow_factor(self.metric._input(representation).values, centered=True)
-        require_variance(norm(A), self.metric.ground, representation.label)
+        A = narrow_factor(centered(Fit.start(representation), True).values, centered=True)
+        require_variance(norm(A), "angular", representation.label)
         A = unit(A, norm(A))
         return {"features": A, "width": A.shape[1], "products": inner_products(A, A)}
 

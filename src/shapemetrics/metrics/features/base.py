@@ -115,11 +115,29 @@ def fit_steps(steps: Iterable[Step], data: Fit, *, any_basis: bool) -> Fit:
     chain = list(steps)
     for position, step in enumerate(chain, start=1):
         last = position == len(chain)
-        data = step._fit(data, any_basis and last) if isinstance(step, FeatureMap) else _apply(step, data)
+        data = _fit_step(step, data, any_basis and last)
     return data
 
 
+def output_width(steps: Iterable[Step], stimuli: int, neurons: int) -> int | None:
+    """The most features that a chain of steps can give, or None where that does not follow from the shape."""
+    width: int | None = neurons
+    for step in steps:
+        if not (width and isinstance(step, FeatureMap)):
+            return None
+        width = step._width(stimuli, width)  # noqa: SLF001 (users subclass FeatureMap, so its hooks are private)
+    return width
+
+
+def _fit_step(step: Step, data: Fit, any_basis: bool) -> Fit:
+    if isinstance(step, FeatureMap):
+        return step._fit(data, any_basis)  # noqa: SLF001 (as above)
+    return _apply(step, data)
+
+
 def _apply(function: Callable[[Array], Array], data: Fit) -> Fit:
+    """Continue a fit with a user's function, of which nothing is known, so its output is checked."""
+
     def checked(values: Array) -> Representation:
         # A copy, since the function may write to its argument.
         features = represent(function(values.copy()), f"the features of {data.label}")

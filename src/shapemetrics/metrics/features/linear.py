@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from shapemetrics.metrics.features.base import BuiltIn, Fit, gain
+from shapemetrics.metrics.features.base import BuiltIn, Fit, fit_steps, gain
 from shapemetrics.numerics.linalg import norm, pad_columns, thin_svd
 from shapemetrics.numerics.rank import RankCutoff, check_rank_tolerance
 from shapemetrics.support.checks import check_choice, check_flag, check_integer, check_number
@@ -16,7 +16,7 @@ Whitening: TypeAlias = Literal["relative", "absolute"]
 
 
 @dataclass(frozen=True, repr=False)
-class Identity(BuiltIn):
+class Identity(BuiltIn, saved_as="features.Identity"):
     """The responses as they are.
 
     Examples
@@ -24,10 +24,6 @@ class Identity(BuiltIn):
     >>> sm.ShapeMetric(features=sm.features.Identity(), ground="euclidean").distance([3, 4], [0, 0])
     5.0
     """
-
-    @classmethod
-    def _saved_name(cls) -> str:
-        return "features.Identity"
 
     def _fit(self, data: Fit, any_basis: bool) -> Fit:
         return data
@@ -178,7 +174,7 @@ class Whiten(BuiltIn):
 
 
 def centered(data: Fit, center: bool) -> Fit:
-    return Center()._fit(data, any_basis=False) if center else data
+    return fit_steps([Center()], data, any_basis=False) if center else data
 
 
 def outside(values: Array, scores: Array, axes: Array) -> float:

@@ -1,4 +1,4 @@
-"""What a group is, and the member of it that aligns one pair."""
+"""What a group is. A public `Group` holds the options, and its `Solver` finds the member that aligns a pair."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from shapemetrics.support.types import Array, Tensor
 
 
 @dataclass(frozen=True, eq=False)
-class Match:
+class BestMap:
     """The map that takes features B closest to features A. This one is a matrix, applied after padding."""
 
     matrix: Array
@@ -30,9 +30,15 @@ class Match:
         moved = self.apply(B)
         return norm(pad_columns(A, moved.shape[1]) - moved)
 
+    def residual_squares(self, A: Array, B: Array) -> Array:
+        """Each stimulus's share of the squared residual."""
+        moved = self.apply(B)
+        differences = pad_columns(A, moved.shape[1]) - moved
+        return np.einsum("ij,ij->i", differences, differences)
+
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class CrossProducts:
     """The cross-products AᵀB of a tile's pairs, for features of unit norm, padded with zeros to one shape."""
 
     products: Tensor
@@ -40,10 +46,66 @@ class Batch:
     widths: Array
     # An upper bound on the rank of each product.
     ranks: Array
+    # How far, in radians, a shortcut may move an angle.
     angle_error: float
 
     def trimmed(self) -> list[Array]:
+        """Each product in float64, without its padding."""
         return [C[:p, :q] for C, (p, q) in zip(self.products.astype(float, copy=False), self.widths, strict=True)]
+
+
+class Solver(ABC):
+    """Finds the best of a set of maps, for features A and B of stimuli × columns. The flags describe the set."""
+
+    # A change of orthonormal basis on one side leaves every distance as it is.
+    any_basis: ClassVar[bool] = False
+    # Distances depend on the width that both sides are padded to, which must then be one for all pairs.
+    fixed_width: ClassVar[bool] = True
+    # A collection may be padded to its widest member without being asked.
+    pads: ClassVar[bool] = True
+    # The maps mix neurons freely, so that what a fit has not seen are directions, not single neurons.
+    mixes: ClassVar[bool] = False
+    # The maps form a group, so that aligned shapes can be averaged.
+    is_group: ClassVar[bool] = True
+    # That is a user's word only, which `check_metric` tries.
+    unproven: ClassVar[bool] = False
+    # The identity is the only map.
+    trivial: ClassVar[bool] = False
+    # The best map is the polar factor of BᵀA, which can be found for a whole stack at once.
+    by_polar_factor: ClassVar[bool] = False
+
+    @abstractmethod
+    def solve(self, C: Array) -> Array:
+        """The T that maximises trace(C @ T) for C = AᵀB, which is square if the width is fixed."""
+
+    def cosines(self, batch: CrossProducts) -> Array:
+        """max ⟨A, BT⟩ for each pair."""
+        return np.array([np.einsum("ij,ji", C, self.solve(C)) for C in batch.trimmed()])
+
+    def align(self, A: Array, B: Array) -> BestMap:
+        """The map that takes B closest to A."""
+        width = max(A.shape[1], B.shape[1])
+        return BestMap(self.solve(pad_columns(A, width).T @ pad_columns(B, width)))
+
+    def weight(self, width: int) -> float:
+        """The factor from the Frobenius norm of features of this width to their norm under the metric."""
+        return 1.0
+
+    def with_spare_dimension(self) -> "Solver":
+        """A simpler solver that gives the same distances where the features are wider than their rank."""
+        return self
+
+    def require_comparable(self, widths: dict[str, int]) -> None:
+        """Refuse named widths that differ, if distances depend on the padding."""
+        if self.fixed_width and len(set(widths.values())) > 1:
+            found = ", but ".join(f"{name} has {width} neurons" for name, width in widths.items())
+            remedy = (
+                f"Padding each pair by itself would break the triangle inequality, so give the metric one width for "
+                f"all of your comparisons: width={max(widths.values())} or more."
+                if self.pads
+                else "Padding would let rotations act as reflections. Use equal widths, or reflections=True."
+            )
+            raise InputError(f"Unequal widths: {found}. {remedy}")
 
 
 class Group(Spec, ABC):
@@ -62,65 +124,50 @@ class Group(Spec, ABC):
     0.0
     """
 
-    # Whether a change of orthonormal basis on one side leaves every distance as it is.
-    _any_basis: ClassVar[bool] = False
-    # Whether distances depend on the width that both sides are padded to, which must then be one for all pairs.
-    _fixed_width: ClassVar[bool] = True
-    # Whether a collection may be padded to its widest member without being asked.
-    _pads: ClassVar[bool] = True
-    # Whether the maps mix neurons freely, so that what a fit has not seen are directions, not single neurons.
-    _mixes: ClassVar[bool] = False
-
     @abstractmethod
     def best(self, C: Array) -> Array:
         """The member T that maximises trace(C @ T), for the square cross-product C = AᵀB, and so minimises ‖A − BT‖."""
 
-    def _solve(self, C: Array) -> Array:
-        """`best`, checked. The package's own groups override it, and some of them take unequal widths."""
-        T = np.asarray(self.best(C.copy()), dtype=float)
+    def _solver(self) -> Solver:
+        return UserSolver(self)
+
+
+def solver_of(group: Group) -> Solver:
+    """The one door from a public group to its solver."""
+    return group._solver()  # noqa: SLF001 (the door itself)
+
+
+@dataclass(frozen=True)
+class UserSolver(Solver):
+    """Calls a user's `best`, and checks what it returns."""
+
+    group: Group
+    unproven = True
+
+    def solve(self, C: Array) -> Array:
+        T = np.asarray(self.group.best(C.copy()), dtype=float)
         if T.shape != C.shape or not np.allclose(T.T @ T, np.eye(len(T)), rtol=0, atol=1e-6):
             raise InputError(
-                f"{self!r}.best must return an orthogonal matrix of the shape of its argument, {C.shape}, but it "
+                f"{self.group!r}.best must return an orthogonal matrix of the shape of its argument, {C.shape}, but it "
                 f"returned {'one that is not orthogonal' if T.shape == C.shape else f'shape {T.shape}'}."
             )
         return T
 
-    def _cosines(self, batch: Batch) -> Array:
-        """max ⟨A, BT⟩ for each pair."""
-        return np.array([np.einsum("ij,ji", C, self._solve(C)) for C in batch.trimmed()])
-
-    def _match(self, A: Array, B: Array) -> Match:
-        width = max(A.shape[1], B.shape[1])
-        return Match(self._solve(pad_columns(A, width).T @ pad_columns(B, width)))
-
-    def _require_comparable(self, widths: dict[str, int]) -> None:
-        """Refuse named widths that differ, if distances depend on the padding."""
-        if self._fixed_width and len(set(widths.values())) > 1:
-            found = ", but ".join(f"{name} has {width} neurons" for name, width in widths.items())
-            remedy = (
-                f"Padding each pair by itself would break the triangle inequality, so give the metric one width for "
-                f"all of your comparisons: width={max(widths.values())} or more."
-                if self._pads
-                else "Padding would let rotations act as reflections. Use equal widths, or reflections=True."
-            )
-            raise InputError(f"Unequal widths: {found}. {remedy}")
-
-    def _weight(self, width: int) -> float:
-        """The factor from the Frobenius norm of features to their norm under this group."""
-        return 1.0
-
 
 class BuiltIn(Group):
-    """A group of this package, whose solutions need no checking."""
+    """A group of this package, which has a solver of its own."""
 
     _instead = "sm.groups.Group"
 
-    def _solve(self, C: Array) -> Array:
-        return self.best(C)
+    def best(self, C: Array) -> Array:
+        return self._solver().solve(C)
+
+    @abstractmethod
+    def _solver(self) -> Solver: ...
 
 
 @dataclass(frozen=True, repr=False)
-class Identity(BuiltIn):
+class Identity(BuiltIn, saved_as="groups.Identity"):
     """No alignment: column k of one side is column k of the other.
 
     Examples
@@ -129,14 +176,16 @@ class Identity(BuiltIn):
     True
     """
 
-    _fixed_width = False
+    def _solver(self) -> Solver:
+        return IdentitySolver()
 
-    @classmethod
-    def _saved_name(cls) -> str:
-        return "groups.Identity"
 
-    def best(self, C: Array) -> Array:
+class IdentitySolver(Solver):
+    fixed_width = False
+    trivial = True
+
+    def solve(self, C: Array) -> Array:
         return np.eye(*C.shape[::-1])
 
-    def _cosines(self, batch: Batch) -> Array:
+    def cosines(self, batch: CrossProducts) -> Array:
         return np.trace(batch.products, axis1=1, axis2=2, dtype=float)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.metrics.groups.base import Batch, BuiltIn, Match
+from shapemetrics.metrics.groups.base import BestMap, BuiltIn, CrossProducts, Solver
 from shapemetrics.numerics.linalg import pad_columns, polar
 from shapemetrics.numerics.nuclear import nuclear_norms
 from shapemetrics.support.memory import require_memory
@@ -22,23 +22,28 @@ class Orthogonal(BuiltIn):
            [ 0., -1.]])
     """
 
-    _any_basis = True
-    _fixed_width = False
-    _mixes = True
+    def _solver(self) -> Solver:
+        return OrthogonalSolver()
 
-    def best(self, C: Array) -> Array:
+
+class OrthogonalSolver(Solver):
+    any_basis = mixes = by_polar_factor = True
+    fixed_width = False
+
+    def solve(self, C: Array) -> Array:
         return polar(C.T)
 
-    def _cosines(self, batch: Batch) -> Array:
+    def cosines(self, batch: CrossProducts) -> Array:
         return nuclear_norms(batch.products, batch.ranks, angle_error=batch.angle_error)
 
-    def _match(self, A: Array, B: Array) -> Match:
+    def align(self, A: Array, B: Array) -> BestMap:
         width = max(A.shape[1], B.shape[1])
         A, B = pad_columns(A, width), pad_columns(B, width)
         if width <= len(A):
-            return Match(_best_rotation(A, B))
+            return BestMap(_best_rotation(A, B))
+        # With more columns than stimuli, solve the smaller problem between bases of the two row spaces.
         (onto, first), (out_of, second) = np.linalg.qr(A.T), np.linalg.qr(B.T)
-        return WideMatch(_best_rotation(first.T, second.T), out_of, onto)
+        return WideMap(_best_rotation(first.T, second.T), out_of, onto)
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,29 +57,38 @@ class Rotations(BuiltIn):
            [0., 1.]])
     """
 
-    # A spare dimension turns every reflection into a rotation.
-    _pads = False
-    _mixes = True
+    def _solver(self) -> Solver:
+        return RotationSolver()
 
-    def best(self, C: Array) -> Array:
+
+class RotationSolver(Solver):
+    # A spare dimension turns every reflection into a rotation.
+    pads = False
+    mixes = True
+
+    def with_spare_dimension(self) -> Solver:
+        return OrthogonalSolver()
+
+    def solve(self, C: Array) -> Array:
         left, _, right = np.linalg.svd(C)
         right[-1] *= _orientation(left @ right)
         return (left @ right).T
 
-    def _cosines(self, batch: Batch) -> Array:
+    def cosines(self, batch: CrossProducts) -> Array:
         products = batch.products.astype(float, copy=False)
         singular = np.linalg.svdvals(products)
         singular[:, -1] *= np.linalg.slogdet(products).sign
         return singular.sum(axis=1)
 
-    def _match(self, A: Array, B: Array) -> Match:
-        return Match(_best_rotation(A, B, orientation=1.0))
+    def align(self, A: Array, B: Array) -> BestMap:
+        return BestMap(_best_rotation(A, B, orientation=1.0))
 
 
 @dataclass(frozen=True, eq=False)
-class WideMatch(Match):
+class WideMap(BestMap):
     """A rotation from one row space to another, kept in their bases since neurons × neurons may not fit."""
 
+    # Width × rank: orthonormal bases of B's row space and of A's.
     out_of: Array
     onto: Array
 

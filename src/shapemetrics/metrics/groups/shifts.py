@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.metrics.groups.base import Match
-from shapemetrics.metrics.groups.orthogonal import Orthogonal
+from shapemetrics.metrics.groups.base import BestMap
+from shapemetrics.metrics.groups.orthogonal import OrthogonalSolver
 from shapemetrics.numerics.nuclear import nuclear_norms
 from shapemetrics.numerics.products import inner_products, namespace, to_host
 from shapemetrics.support.threads import map_threads
@@ -19,22 +19,24 @@ Grid = tuple[int, int]
 
 # Scores that differ by less than this are tied, as far as a cosine can tell.
 _TIE = 4e-15
+# The entries of a working array that stay in a core's cache.
 _CACHED_ENTRIES = 65_536
 
 
-@dataclass(frozen=True, repr=False)
-class Shifts(Orthogonal):
+@dataclass(frozen=True)
+class ShiftSolver(OrthogonalSolver):
     grid: Grid
+    by_polar_factor = False
 
-    def _match(self, A: Array, B: Array) -> "ShiftMatch":
+    def align(self, A: Array, B: Array) -> "ShiftMap":
         scale = np.linalg.norm(A) * np.linalg.norm(B) or 1.0
         position, _ = best_shift(shifted_products(self.spectrum(A), self.spectrum(B), self.grid) / scale)
-        return self.match_at(A, B, position)
+        return self.align_at(A, B, position)
 
-    def match_at(self, A: Array, B: Array, position: int) -> "ShiftMatch":
+    def align_at(self, A: Array, B: Array, position: int) -> "ShiftMap":
         """The match with the shift at this position of the flattened grid."""
-        channels = Orthogonal()._match(A, self.roll(B, position))
-        return ShiftMatch(channels.matrix, channels, self, position)
+        channels = OrthogonalSolver().align(A, self.roll(B, position))
+        return ShiftMap(channels.matrix, channels, self, position)
 
     def roll(self, features: Array, position: int) -> Array:
         maps = features.reshape(-1, *self.grid, features.shape[1])
@@ -66,9 +68,11 @@ class Shifts(Orthogonal):
 
 
 @dataclass(frozen=True, eq=False)
-class ShiftMatch(Match):
-    channels: Match
-    group: Shifts
+class ShiftMap(BestMap):
+    """A roll of the grid to `position`, then the map of the `channels`."""
+
+    channels: BestMap
+    group: ShiftSolver
     position: int
 
     @property

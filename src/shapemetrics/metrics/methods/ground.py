@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
+from shapemetrics.core.traits import Ground, Input, Traits
 from shapemetrics.support.checks import check_choice
 from shapemetrics.support.errors import TooFewStimuliError
 from shapemetrics.support.types import Array
 
-Ground: TypeAlias = Literal["angular", "euclidean"]
 GROUNDS: tuple[Ground, ...] = ("angular", "euclidean")
 
 # The share of the promised accuracy (1e-7 and 1e-4 radians) that a shortcut may use up.
@@ -60,3 +60,23 @@ def unit(features: Array, norm: float, precision: str = "float64") -> Array:
     """A copy at unit norm, in the given precision. Zeros stay zeros."""
     scaled = np.empty_like(features, dtype=precision)
     return np.multiply(features, 1 / norm if norm else 0.0, out=scaled, casting="same_kind")
+
+
+def ground_traits(
+    ground: Ground, *, takes: Input = "responses", scale_free: bool = False, acute: bool = False, **others: Any
+) -> Traits:
+    """The traits of a metric that is an exact ground distance between features.
+
+    `scale_free` says that scaling the responses at most scales the features, and `acute` that the best inner product of
+    two sides' features is never negative. Both count only under the angular ground.
+    """
+    angular = ground == "angular"
+    return Traits(
+        takes=takes,
+        kind="distance",
+        ground=ground,
+        ignores_scale=angular and scale_free,
+        acute=angular and acute,
+        grows_with=() if angular else ("stimuli", "neurons"),
+        **others,
+    )

@@ -1,11 +1,13 @@
-"""The options that most metrics share."""
+"""The options that most metrics share: their checks, and what they mean for intervals and for the report."""
 
 from dataclasses import dataclass
 
-from shapemetrics.core.spec import Spec
-from shapemetrics.metrics.methods.ground import Ground, check_ground
+from shapemetrics.core.spec import option
+from shapemetrics.core.traits import Ground, Interval, NoInterval
+from shapemetrics.metrics.methods.ground import check_ground
+from shapemetrics.metrics.methods.space import GeometricMetric
 from shapemetrics.support.checks import check_flag, check_integer
-from shapemetrics.support.errors import InputError
+from shapemetrics.support.errors import InputError, counted
 
 
 def check_optional_count(name: str, value: object) -> int | None:
@@ -13,10 +15,10 @@ def check_optional_count(name: str, value: object) -> int | None:
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class CommonOptions(Spec):
-    ground: Ground = "angular"
-    center: bool = True
-    n_components: int | None = None
+class CommonOptions(GeometricMetric):
+    ground: Ground = option("angular", "The angle between the features in radians, or the norm of their difference.")
+    center: bool = option(True, "Subtract each neuron's mean.")
+    n_components: int | None = option(None, "Reduce each representation to this many principal components first.")
 
     def __post_init__(self) -> None:
         self._set(
@@ -31,3 +33,24 @@ class CommonOptions(Spec):
                 f"{who} compares the neurons' own axes, which PCA discards, so it takes no n_components. "
                 "Drop n_components, or use Procrustes()."
             )
+
+
+def preparation(*, center: bool = False, n_components: int | None = None, width: int | None = None) -> tuple[str, ...]:
+    """The sentences of a `Description` for these options."""
+    sentences = ["Responses were centred."] if center else []
+    if n_components:
+        components = counted(n_components, "principal component")
+        sentences.append(f"Each representation was first reduced to at most {components}.")
+    if width:
+        sentences.append(f"Any with fewer than {counted(width, 'neuron')} were padded with silent ones.")
+    return tuple(sentences)
+
+
+def unless_truncated(interval: Interval, **truncations: object) -> Interval:
+    """This kind of interval, unless one of these options is set, and so drops the weakest directions."""
+    for name, value in truncations.items():
+        if value is not None:
+            return NoInterval(
+                f"with {name}, a sample may keep other directions than the population does, so drop {name}"
+            )
+    return interval

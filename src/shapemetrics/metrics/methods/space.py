@@ -1,21 +1,31 @@
-"""Metrics that are a feature map, a group and a ground distance, and so have means and geodesics."""
+"""The geometry of a metric that is d(X, Y) = min over T in a group of ground(φ(X), φ(Y)T)."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
-from shapemetrics.core.metric import Metric
+from shapemetrics.core.metric import Metric, method_of
 from shapemetrics.core.representation import Representation
-from shapemetrics.metrics.groups.base import Group
-from shapemetrics.metrics.methods.ground import Ground
+from shapemetrics.core.spec import UserCode
+from shapemetrics.core.traits import Ground
+from shapemetrics.metrics.features.base import Fit, Step, fit_steps, output_width
+from shapemetrics.metrics.groups.base import Solver
+from shapemetrics.metrics.methods.ground import require_variance
+from shapemetrics.numerics.linalg import norm, pad_columns
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.memory import require_memory
+from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
 
 
-class ShapeSpace(Metric):
-    """d(X, Y) = min over T in the group of ground(φ(X), φ(Y)T)."""
+class GeometricMetric(Metric):
+    """A metric whose method has a `Space`, and so has means and geodesics."""
 
     ground: Ground
 
     @abstractmethod
-    def on_features(self) -> "ShapeSpace":
+    def on_features(self) -> "GeometricMetric":
         """The metric with the same group and ground and no feature map.
 
         Means, geodesics and centroids are features already, so this is the metric that measures them.
@@ -26,14 +36,133 @@ class ShapeSpace(Metric):
         Procrustes(center=False)
         """
 
-    @abstractmethod
-    def _featurize(self, representation: Representation) -> Array:
-        """φ(X) as a matrix, at its own norm, and padded if the metric has a width. Never write to it."""
+
+class Space(ABC):
+    """The feature map φ, the group and the ground of one metric."""
+
+    metric: GeometricMetric
+    # The width that all features are padded to, if there is one.
+    width: int | None = None
+    # The entries of the features are about pairs of stimuli, so their rows cannot be matched by label.
+    about_pairs: ClassVar[bool] = False
+
+    @property
+    def ground(self) -> Ground:
+        return self.metric.ground
+
+    @property
+    def has_group(self) -> bool:
+        """Whether its maps form a group, without which aligned shapes cannot be averaged."""
+        return True
 
     @abstractmethod
-    def _group(self, shape: Shape) -> Group:
-        """The group that acts on the feature matrices of representations of this shape."""
+    def features(self, representation: Representation) -> Array:
+        """φ(X) as a matrix, at its own norm, and padded if there is a width. Never write to it."""
 
-    def _restore(self, features: Array, shape: Shape) -> Array:
-        """A feature matrix in the layout that `on_features()` takes."""
+    @abstractmethod
+    def group(self, shape: Shape) -> Solver:
+        """The maps that act on the features of representations of this shape."""
+
+    def restore(self, features: Array, shape: Shape) -> Array:
+        """A feature matrix of a representation of this shape, in the layout that `on_features()` takes."""
         return features
+
+    def widths(self, shapes: Mapping[str, Shape]) -> dict[str, int]:
+        """The most columns that each one's features can have before padding, for those whose shape settles it."""
+        return {}
+
+    def with_width(self, width: int | None) -> GeometricMetric:
+        """The metric with another width. Only a metric whose group has a fixed width takes one."""
+        return replace(self.metric, width=width)  # type: ignore[type-var]
+
+    def on_features(self) -> "Space":
+        """The space with the same group and ground, whose feature map does nothing."""
+        return space_of(self.metric.on_features())
+
+
+def space_of(metric: Metric) -> Space:
+    """The space of a metric that is known to have one."""
+    space: Space | None = method_of(metric).space
+    assert space is not None
+    return space
+
+
+@dataclass(frozen=True, eq=False)
+class AlignedSpace(Space):
+    """A space whose φ is a chain of steps, which are fitted on some stimuli and can then be applied to others."""
+
+    metric: GeometricMetric
+    steps: tuple[Step, ...]
+    # `UserCode` where the metric was loaded from a file, which only names a user's group.
+    solver: Solver | UserCode
+    width: int | None = None
+
+    def matrix(self, representation: Representation) -> Array:
+        """The responses as the matrix that the steps take."""
+        return representation.matrix()
+
+    def matrix_shape(self, shape: Shape) -> tuple[int, int]:
+        return shape[0], shape[-1]
+
+    @property
+    def has_group(self) -> bool:
+        return self._known_solver().is_group
+
+    def group(self, shape: Shape) -> Solver:
+        return self._known_solver()
+
+    def _known_solver(self) -> Solver:
+        return self.solver() if isinstance(self.solver, UserCode) else self.solver
+
+    def fit(self, representation: Representation, *, any_basis: bool = False, warn: bool = True) -> Fit:
+        """φ fitted on these stimuli. With `any_basis`, the features may come in any orthonormal coordinates."""
+        start = Fit.start(representation, self.matrix(representation))
+        fit = fit_steps(self.steps, start, any_basis=any_basis)
+        if fit.vacuous and warn:
+            note(
+                "At alpha=0 this comparison is vacuous: with as many independent features as stimuli, the distance "
+                "depends on the ranks alone. Use more stimuli, a larger alpha, n_components, or held-out stimuli.",
+                fit.label,
+            )
+        if (width := self.width) is None:
+            return fit
+        require_within_width(width, fit.label, fit.values.shape[1])
+        require_memory(8 * width * (3 * width + len(fit.values)), f"Matching {width:,} columns", "Use a smaller width.")
+        return fit.then(pad_columns(fit.values, width), lambda new: (pad_columns(new, width), 0.0))
+
+    def features(self, representation: Representation) -> Array:
+        features = self.fit(representation).values
+        require_variance(norm(features), self.ground, representation.label)
+        return features
+
+    def unpadded_width(self, shape: Shape) -> int | None:
+        return output_width(self.steps, shape[0], self.matrix_shape(shape)[1])
+
+    def widths(self, shapes: Mapping[str, Shape]) -> dict[str, int]:
+        widths = {label: self.unpadded_width(shape) for label, shape in shapes.items()}
+        return {label: width for label, width in widths.items() if width is not None}
+
+    def settled(self, shapes: Mapping[str, Shape]) -> GeometricMetric:
+        """The metric, padded to the widest of these shapes if its group needs one width and it has none."""
+        group = self.group(next(iter(shapes.values())))
+        if group.fixed_width and group.pads and self.width is None and (widths := self.widths(shapes)):
+            return self.with_width(max(widths.values()))
+        return self.metric
+
+    def check(self, shapes: Mapping[str, Shape]) -> None:
+        """Refuse widths that the group cannot compare."""
+        widths, group = self.widths(shapes), self.group(next(iter(shapes.values())))
+        for label, width in widths.items():
+            if self.width is None:
+                first = next(iter(widths))
+                group.require_comparable({repr(first): widths[first], repr(label): width})
+            else:
+                require_within_width(self.width, label, width)
+
+
+def require_within_width(width: int, label: str, found: int) -> None:
+    if found > width:
+        raise InputError(
+            f"{label!r} has {found} neurons, but the metric's width is {width}. Distances depend on the width, so it "
+            f"never grows: compute all of them again with width={found} or more."
+        )

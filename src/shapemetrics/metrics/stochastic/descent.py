@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.metrics.groups.permutations import assign
-from shapemetrics.metrics.stochastic.landscape import Slopes
+from shapemetrics.metrics.stochastic.objective import Slopes
+from shapemetrics.numerics.assignment import assign
 from shapemetrics.numerics.linalg import polar
 from shapemetrics.support.types import Array
 
@@ -16,7 +16,7 @@ _MOST_ROUNDS = 50
 
 
 @dataclass(frozen=True)
-class Precision:
+class Tolerance:
     # Stop when the next step promises less than `relative` times the loss, plus `absolute`.
     relative: float
     absolute: float
@@ -51,41 +51,41 @@ class Descent:
         self.maps[moved], self.losses[moved], self.pulls[moved] = maps[better], losses[better], pulls[better]
         return better, pulls
 
-    def alternate(self, best: Callable[[Array], Array], precision: Precision, steps: int, which: Array) -> Array:
+    def alternate(self, best: Callable[[Array], Array], tolerance: Tolerance, steps: int, which: Array) -> Array:
         """Replace each map by the best one for its pull, until that gains nothing. Gives those still moving."""
         for _ in range(steps):
             if not len(which):
                 break
             maps = best(self.pulls[which])
             gains = (self.pulls[which] * (maps - self.maps[which])).sum(axis=(1, 2))
-            worth = gains > precision.enough(self.losses[which])
+            worth = gains > tolerance.enough(self.losses[which])
             which = which[worth]
             if len(which):
-                which = which[self._try(which, maps[worth], precision.noise)[0]]
+                which = which[self._try(which, maps[worth], tolerance.noise)[0]]
         return which
 
-    def permute(self, precision: Precision) -> "Descent":
+    def permute(self, tolerance: Tolerance) -> "Descent":
         """Descend to local minima among permutations."""
-        self.unfinished[self.alternate(best_permutations, precision, MOST_STEPS, np.arange(len(self.maps)))] = True
+        self.unfinished[self.alternate(best_permutations, tolerance, MOST_STEPS, np.arange(len(self.maps)))] = True
         return self
 
-    def rotate(self, precision: Precision, *, alternations: int = 0) -> "Descent":
+    def rotate(self, tolerance: Tolerance, *, alternations: int = 0) -> "Descent":
         """Descend to local minima among orthogonal maps."""
         which = np.arange(len(self.maps))
-        self.alternate(polar, precision, alternations, which)
+        self.alternate(polar, tolerance, alternations, which)
         for _ in range(_MOST_ROUNDS):
-            self._quasi_newton(which, precision)
+            self._quasi_newton(which, tolerance)
             # Only an alternation can turn a rotation into a reflection, or step onto a kink of the loss.
             which = which[~self.unfinished[which]]
             before = self.losses.copy()
-            which = self.alternate(polar, precision, 1, which)
-            which = which[before[which] - self.losses[which] > precision.enough(before[which]) + precision.noise]
+            which = self.alternate(polar, tolerance, 1, which)
+            which = which[before[which] - self.losses[which] > tolerance.enough(before[which]) + tolerance.noise]
             if not len(which):
                 break
         self.unfinished[which] = True
         return self
 
-    def _quasi_newton(self, which: Array, precision: Precision) -> None:
+    def _quasi_newton(self, which: Array, tolerance: Tolerance) -> None:
         """L-BFGS over the skew Ω of T ← T·cayley(Ω).
 
         An alternation solves PΩ + ΩP = TᵀG − GᵀT to first order, with P the symmetric part of TᵀG. On the first
@@ -95,12 +95,12 @@ class Descent:
         identity = np.eye(width)
         history: list[tuple[Array, Array, Array]] = []
         reach = np.ones(len(which))
-        scale: Array = np.ones(len(which), precision.dtype)
+        scale: Array = np.ones(len(which), tolerance.dtype)
         for _ in range(MOST_STEPS):
             turned = self.maps[which].mT @ self.pulls[which]
-            slope, guess = _skew(turned, precision.dtype), _inverse_curvature(turned, precision.dtype)
+            slope, guess = _skew(turned, tolerance.dtype), _inverse_curvature(turned, tolerance.dtype)
             step = _two_loops(slope, scale[:, None] * guess, history)
-            going = (np.vecdot(slope, step) / 4 > precision.enough(self.losses[which])) & (reach > 1e-3)
+            going = (np.vecdot(slope, step) / 4 > tolerance.enough(self.losses[which])) & (reach > 1e-3)
             if not going.any():
                 return
             if not going.all():
@@ -109,8 +109,8 @@ class Descent:
             step *= (reach / np.maximum(np.sqrt(np.vecdot(step, step) / width), 1))[:, None]
             half = step.reshape(-1, width, width).astype(float) / 2
             maps = self.maps[which] @ (2 * np.linalg.inv(identity - half) - identity)
-            better, pulls = self._try(which, maps, precision.noise)
-            change = slope - _skew(maps.mT @ pulls, precision.dtype)
+            better, pulls = self._try(which, maps, tolerance.noise)
+            change = slope - _skew(maps.mT @ pulls, tolerance.dtype)
             curvature = np.vecdot(step, change)
             convex = curvature > 1e-6 * np.vecdot(step, slope)
             np.divide(curvature, np.vecdot(change, guess * change), out=scale, where=convex)

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapemetrics.metrics.stochastic.descent import Descent, Precision, best_permutations
-from shapemetrics.metrics.stochastic.landscape import Landscape
+from shapemetrics.metrics.stochastic.descent import Descent, Tolerance, best_permutations
+from shapemetrics.metrics.stochastic.objective import Objective
 from shapemetrics.numerics.linalg import norm, polar
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
-_ROUGH = Precision(relative=1e-4, absolute=1e-7, noise=3e-7)
-_QUICK = Precision(relative=1e-9, absolute=1e-11, noise=3e-7)
-_EXACT = Precision(relative=1e-10, absolute=1e-26, noise=0.0, dtype=np.float64)
+_ROUGH = Tolerance(relative=1e-4, absolute=1e-7, noise=3e-7)
+_QUICK = Tolerance(relative=1e-9, absolute=1e-11, noise=3e-7)
+_EXACT = Tolerance(relative=1e-10, absolute=1e-26, noise=0.0, dtype=np.float64)
 # Float32 settles a pair only if its loss is above the first, and it has that loss right to the second, relatively.
 _SMALL, _FAITHFUL = 1e-2, 1e-5
 # A rough minimum is followed up if it trails the least by under this share, plus half of that one's error.
@@ -26,106 +26,106 @@ _LOOSE = 1.25
 _ALTERNATIONS = 40
 
 
-class Found(NamedTuple):
+class Minimum(NamedTuple):
     map: Array
     loss: float
     # Some descent on the true loss ran out of steps, and might have ended lower.
     unfinished: bool = False
 
-    def or_better(self, other: "Found") -> "Found":
+    def or_better(self, other: "Minimum") -> "Minimum":
         best = other if other.loss < self.loss else self
         return best._replace(unfinished=self.unfinished or other.unfinished)
 
 
-def search(landscapes: Sequence[Landscape], group: str, n_restarts: int, random_state: int) -> list[Found]:
+def search(objectives: Sequence[Objective], group: str, n_restarts: int, random_state: int) -> list[Minimum]:
     """The best map found for each pair. Pairs share their calls to NumPy, and nothing else."""
-    found: dict[int, Found] = {}
+    found: dict[int, Minimum] = {}
     by_width: dict[int, list[int]] = {}
-    for k, landscape in enumerate(landscapes):
-        if group == "identity" or landscape.means_suffice:
+    for k, objective in enumerate(objectives):
+        if group == "identity" or objective.means_suffice:
             best = polar if group == "orthogonal" else best_permutations
-            T = np.eye(landscape.width) if group == "identity" else best(landscape.cross)
-            found[k] = Found(T, landscape.loss(T))
+            T = np.eye(objective.width) if group == "identity" else best(objective.cross)
+            found[k] = Minimum(T, objective.loss(T))
         else:
-            by_width.setdefault(landscape.width, []).append(k)
+            by_width.setdefault(objective.width, []).append(k)
     for width, members in by_width.items():
         method = _search_rotations if group == "orthogonal" else _search_permutations
-        results = method([landscapes[k] for k in members], random_maps(group, width, n_restarts, random_state))
+        results = method([objectives[k] for k in members], random_maps(group, width, n_restarts, random_state))
         found.update(zip(members, results, strict=True))
     if any(one.unfinished for one in found.values()):
         note(
             "The search for an alignment reached its step limit while it was still improving, so a distance is a "
             "looser upper bound than usual. Fewer dimensions, with n_components, make the search easier."
         )
-    return [found[k] for k in range(len(landscapes))]
+    return [found[k] for k in range(len(objectives))]
 
 
-def _search_permutations(landscapes: list[Landscape], random: Array) -> list[Found]:
-    starts = [np.concatenate([permutation_starts(landscape), random]) for landscape in landscapes]
-    rough = _descent(landscapes, "rough", starts).permute(_ROUGH)
+def _search_permutations(objectives: list[Objective], random: Array) -> list[Minimum]:
+    starts = [np.concatenate([permutation_starts(objective), random]) for objective in objectives]
+    rough = _descent(objectives, "rough", starts).permute(_ROUGH)
     starts = [
         np.unique(np.concatenate([own[:2], rough.maps[rough.owners == k]]), axis=0) for k, own in enumerate(starts)
     ]
-    return _best(_descent(landscapes, "exact", starts).permute(_EXACT))
+    return _best(_descent(objectives, "exact", starts).permute(_EXACT))
 
 
-def _search_rotations(landscapes: list[Landscape], random: Array) -> list[Found]:
-    informed = [orthogonal_starts(landscape) for landscape in landscapes]
-    rough = _descent(landscapes, "rough", [np.concatenate([own, random]) for own in informed])
+def _search_rotations(objectives: list[Objective], random: Array) -> list[Minimum]:
+    informed = [orthogonal_starts(objective) for objective in objectives]
+    rough = _descent(objectives, "rough", [np.concatenate([own, random]) for own in informed])
     rough.rotate(_ROUGH, alternations=2)
     leaders = _best(rough)
-    found = _best(_descent(landscapes, "quick", [leader.map[None] for leader in leaders]).rotate(_QUICK))
+    found = _best(_descent(objectives, "quick", [leader.map[None] for leader in leaders]).rotate(_QUICK))
     rivals = {
-        k: _rivals(landscape, rough.maps[rough.owners == k], rough.losses[rough.owners == k], found[k].loss)
-        for k, landscape in enumerate(landscapes)
+        k: _rivals(objective, rough.maps[rough.owners == k], rough.losses[rough.owners == k], found[k].loss)
+        for k, objective in enumerate(objectives)
     }
     # A surrogate may mislead where it is loose or has close minima. There the published search runs too.
     published = {
         k: informed[k][:1]
-        for k, landscape in enumerate(landscapes)
-        if landscape.has_surrogate and (len(rivals[k]) or leaders[k].loss > _LOOSE * found[k].loss + _ROUGH.noise)
+        for k, objective in enumerate(objectives)
+        if objective.has_surrogate and (len(rivals[k]) or leaders[k].loss > _LOOSE * found[k].loss + _ROUGH.noise)
     }
     for starts, alternations in ((rivals, 0), (published, _ALTERNATIONS)):
-        for k, rival in _follow(landscapes, "quick", starts, _QUICK, alternations).items():
+        for k, rival in _follow(objectives, "quick", starts, _QUICK, alternations).items():
             found[k] = found[k].or_better(rival)
-    return _settle(landscapes, found, informed)
+    return _settle(objectives, found, informed)
 
 
-def _settle(landscapes: list[Landscape], found: list[Found], informed: list[Array]) -> list[Found]:
+def _settle(objectives: list[Objective], found: list[Minimum], informed: list[Array]) -> list[Minimum]:
     """Exact losses for maps found in float32, after further descent where that may have stopped short."""
     doubtful = {}
-    for k, (landscape, (T, loss, _)) in enumerate(zip(landscapes, found, strict=True)):
-        found[k] = found[k]._replace(loss=landscape.loss(T))
+    for k, (objective, (T, loss, _)) in enumerate(zip(objectives, found, strict=True)):
+        found[k] = found[k]._replace(loss=objective.loss(T))
         if loss < _SMALL:
             # Float32 may have spoilt a start that was right to the last digit, as one is for a rotated copy.
-            doubtful[k] = np.stack([T, min(informed[k], key=landscape.loss)])
+            doubtful[k] = np.stack([T, min(informed[k], key=objective.loss)])
         elif abs(found[k].loss - loss) > _FAITHFUL * loss:
             doubtful[k] = T[None]
-    settled = _follow(landscapes, "exact", doubtful, _EXACT)
+    settled = _follow(objectives, "exact", doubtful, _EXACT)
     return [settled.get(k, one) for k, one in enumerate(found)]
 
 
 def _follow(
-    landscapes: list[Landscape], loss: str, starts: dict[int, Array], precision: Precision, alternations: int = 0
-) -> dict[int, Found]:
+    objectives: list[Objective], loss: str, starts: dict[int, Array], tolerance: Tolerance, alternations: int = 0
+) -> dict[int, Minimum]:
     """The best rotation from these starts, for the pairs that have any."""
     starts = {k: maps for k, maps in starts.items() if len(maps)}
     if not starts:
         return {}
-    descent = _descent([landscapes[k] for k in starts], loss, list(starts.values())).rotate(
-        precision, alternations=alternations
+    descent = _descent([objectives[k] for k in starts], loss, list(starts.values())).rotate(
+        tolerance, alternations=alternations
     )
     return dict(zip(starts, _best(descent), strict=True))
 
 
-def _descent(landscapes: list[Landscape], loss: str, starts: list[Array]) -> Descent:
+def _descent(objectives: list[Objective], loss: str, starts: list[Array]) -> Descent:
     owners = np.repeat(np.arange(len(starts)), [len(own) for own in starts])
-    return Descent([getattr(landscape, loss) for landscape in landscapes], owners, np.concatenate(starts))
+    return Descent([getattr(objective, loss) for objective in objectives], owners, np.concatenate(starts))
 
 
-def _rivals(landscape: Landscape, maps: Array, losses: Array, reached: float) -> Array:
+def _rivals(objective: Objective, maps: Array, losses: Array, reached: float) -> Array:
     """One map from each other basin that may beat the true loss `reached` from the least rough one."""
-    variances = np.square(landscape.rows[1]).sum(axis=(0, 1)) / landscape.stimuli
+    variances = np.square(objective.rows[1]).sum(axis=(0, 1)) / objective.stimuli
     least = max(losses.min(), 0) + 10 * _ROUGH.noise
     kept: list[Array] = []
     for k in np.argsort(losses, kind="stable"):
@@ -136,10 +136,10 @@ def _rivals(landscape: Landscape, maps: Array, losses: Array, reached: float) ->
     return np.stack(kept)[1:]
 
 
-def _best(descent: Descent) -> list[Found]:
+def _best(descent: Descent) -> list[Minimum]:
     owned = (np.flatnonzero(descent.owners == k) for k in range(descent.owners[-1] + 1))
     best = ((own[descent.losses[own].argmin()], bool(descent.unfinished[own].any())) for own in owned)
-    return [Found(descent.maps[k], float(descent.losses[k]), unfinished) for k, unfinished in best]
+    return [Minimum(descent.maps[k], float(descent.losses[k]), unfinished) for k, unfinished in best]
 
 
 def random_maps(group: str, width: int, count: int, random_state: int) -> Array:
@@ -148,15 +148,15 @@ def random_maps(group: str, width: int, count: int, random_state: int) -> Array:
     return polar(draws) if group == "orthogonal" else np.eye(width)[draws[:, 0].argsort(axis=-1)]
 
 
-def orthogonal_starts(landscape: Landscape) -> Array:
+def orthogonal_starts(objective: Objective) -> Array:
     """The means' alignment, and the two maps that match the sides' principal axes, which are their coordinates."""
-    agreement = np.zeros((landscape.width, landscape.width))
-    for part in landscape.parts(agreement.size):
-        first, second = (rows[part].mT @ rows[part] for rows in landscape.rows)
+    agreement = np.zeros((objective.width, objective.width))
+    for part in objective.parts(agreement.size):
+        first, second = (rows[part].mT @ rows[part] for rows in objective.rows)
         agreement += (first * second).sum(axis=0)
-    matched = np.diag(_signs(agreement, np.multiply(*landscape.odd_moments()).sum(axis=0)))
+    matched = np.diag(_signs(agreement, np.multiply(*objective.odd_moments()).sum(axis=0)))
     # Where the means leave the map open, the axes settle it rather than rounding.
-    means = landscape.mean_products
+    means = objective.mean_products
     return np.stack([polar(means + (1e-8 * norm(means) + 1e-12) * matched), matched, -matched])
 
 
@@ -172,10 +172,10 @@ def _signs(agreement: Array, hints: Array) -> Array:
     return np.where(leading @ mixture < 0, -1.0, 1.0)
 
 
-def permutation_starts(landscape: Landscape) -> Array:
+def permutation_starts(objective: Objective) -> Array:
     """The means' alignment, and the one that also matches each neuron's variances and its total covariances."""
-    first, second = (_signatures(rows) for rows in landscape.rows)
-    return best_permutations(np.stack([landscape.mean_products, landscape.cross + second.T @ first]))
+    first, second = (_signatures(rows) for rows in objective.rows)
+    return best_permutations(np.stack([objective.mean_products, objective.cross + second.T @ first]))
 
 
 def _signatures(rows: Array) -> Array:

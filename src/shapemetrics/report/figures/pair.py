@@ -4,14 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shapemetrics.core.alignment import Alignment
-from shapemetrics.core.matching import read_pair
-from shapemetrics.core.metric import Metric, check_is_metric
+from shapemetrics.core.alignment import Alignment, AlignmentWithMaps
+from shapemetrics.core.metric import Metric, check_is_metric, traits_of
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.metrics.methods.fitted import ShapeAlignment
 from shapemetrics.metrics.methods.shifted import ShiftAlignment
-from shapemetrics.metrics.methods.unaligned import Unaligned
-from shapemetrics.numerics.linalg import norm, pad_columns
+from shapemetrics.numerics.linalg import pad_columns
 from shapemetrics.report.colors import DISTANCE_SCALE, PALETTE
 from shapemetrics.report.figures.axes import axes_for, colorbar, new_axes, open_frame
 from shapemetrics.report.text import number, quantity
@@ -51,7 +48,7 @@ def alignment(
     >>> before.get_title()
     'Before alignment'
     """
-    if isinstance(check_is_metric(metric), Unaligned):
+    if not traits_of(check_is_metric(metric)).aligns:
         raise InputError(
             f"{type(metric).__name__} fits no alignment, so there is none to draw. Use a metric such as Procrustes."
         )
@@ -76,23 +73,12 @@ def alignment(
     return before, after
 
 
-def _features(fitted: Any, X: Any, Y: Any) -> list[Array]:
+def _features(fitted: Alignment, X: Any, Y: Any) -> list[Array]:
     """X's features, then Y's before and after the fitted map, as matrices of one width."""
-    if isinstance(fitted, ShapeAlignment):
-        A, B, match = fitted._features(*fitted._pair)
-        sides = [A, B, match.apply(B)]
-        if fitted.metric.ground == "angular":
-            a, b = (norm(side) * fitted._group._weight(side.shape[1]) for side in (A, B))
-            sides = [A / a, B / b, sides[2] / b]
-    else:
-        A, moved = (_means(side.values) for side in read_pair(*fitted.transform(X, Y)))
-        sides = [A, moved @ fitted.rotation.T, moved]
+    assert isinstance(fitted, AlignmentWithMaps)
+    sides = fitted.stages(X, Y)
     width = max(2, *(side.shape[1] for side in sides))
     return [pad_columns(side, width) for side in sides]
-
-
-def _means(values: Array) -> Array:
-    return values.mean(axis=1) if values.ndim == 3 else values
 
 
 def _principal_plane(A: Array) -> tuple[Array, Array]:

@@ -5,18 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.numerics.linalg import norm, pad_columns
+from shapemetrics.numerics.linalg import pad_columns
 from shapemetrics.numerics.rank import RankCutoff
-from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
-_NOTABLE_SHARE = 0.1
 # Singular values this close, relatively, do not tell their axes apart.
 _TIED = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class FactoredMoments:
     """Each stimulus's mean, and a factor F of its covariance FᵀF."""
 
     # Stimuli × neurons.
@@ -31,12 +29,12 @@ class Spread:
         parts = math.sqrt(mean_weight) * self.means[:, None], math.sqrt(2 - mean_weight) * self.factors
         return np.concatenate(parts, axis=1)
 
-    def shifted(self, origin: Array) -> "Spread":
-        return Spread(self.means - origin, self.factors, self.counts)
+    def shifted(self, origin: Array) -> "FactoredMoments":
+        return FactoredMoments(self.means - origin, self.factors, self.counts)
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Basis:
     """Coordinates fitted to one representation. Under the orthogonal group they span its responses and no more."""
 
     origin: Array
@@ -51,8 +49,15 @@ class Frame:
 
     @classmethod
     def fit(
-        cls, spread: Spread, eps: float, *, mean_weight: float, center: bool, mixes: bool, n_components: int | None
-    ) -> "Frame":
+        cls,
+        spread: FactoredMoments,
+        eps: float,
+        *,
+        mean_weight: float,
+        center: bool,
+        mixes: bool,
+        n_components: int | None,
+    ) -> "Basis":
         neurons = spread.means.shape[1]
         origin = spread.means.mean(axis=0) if center else np.zeros(neurons)
         rows = spread.shifted(origin).rows(mean_weight)
@@ -81,7 +86,7 @@ class Frame:
             return kept, np.zeros((*values.shape[:-1], 1))
         return kept, values - (kept if self.axes is None else kept @ self.axes.T)
 
-    def basis(self, width: int) -> Array:
+    def completed(self, width: int) -> Array:
         """The axes, then the neurons' other directions, then those of the padding: an orthogonal matrix."""
         assert self.axes is not None
         neurons, rank = self.axes.shape
@@ -89,16 +94,6 @@ class Frame:
         basis[:neurons, :neurons] = np.linalg.qr(self.axes, mode="complete").Q
         basis[:neurons, :rank] = self.axes
         return basis
-
-
-def note_dropped(kept: Array, dropped: Array, label: str) -> None:
-    if norm(dropped) ** 2 > _NOTABLE_SHARE * (norm(kept) ** 2 + norm(dropped) ** 2):
-        note(
-            f"Over {_NOTABLE_SHARE:.0%} of the variance on the held-out stimuli lies in directions where the "
-            "fitting stimuli have none. It was left out, so the held-out distance describes the rest. "
-            "Use more fitting stimuli, or fewer dimensions with n_components.",
-            label,
-        )
 
 
 def pad_map(T: Array, width: int) -> Array:

@@ -8,9 +8,9 @@ import numpy as np
 from shapemetrics.numerics.linalg import pad_columns
 from shapemetrics.support.types import Array
 
-# One representation in its frame, as a metric's landscape wants it. Its 'rows' are those of `Spread.rows`.
+# One representation in its basis, as a metric's objective wants it. Its 'rows' are those of `FactoredMoments.rows`.
 # One that is searched on also has its 'means', without their weight.
-Cloud: TypeAlias = dict[str, Array]
+Distributions: TypeAlias = dict[str, Array]
 # For each of a stack of maps, the loss and its pull G. The loss falls by ⟨G, dT⟩, and the member of the group
 # that maximises ⟨G, T⟩ is never worse than the map at which G was taken.
 Slopes: TypeAlias = tuple[Array, Array]
@@ -19,8 +19,8 @@ Slopes: TypeAlias = tuple[Array, Array]
 CACHED = 50_000
 
 
-class Effort(NamedTuple):
-    """What a landscape takes per stimulus."""
+class ObjectiveCost(NamedTuple):
+    """What a objective takes per stimulus."""
 
     # The float64 entries that it holds.
     held: int
@@ -29,7 +29,7 @@ class Effort(NamedTuple):
     operations: float
 
 
-class Landscape(ABC):
+class Objective(ABC):
     """The loss is the squared distance in units in which the pair has a size of about 1."""
 
     # The map that aligns the means is the best one.
@@ -37,16 +37,18 @@ class Landscape(ABC):
     # The rough loss is another function, not just a cheaper way to the true one.
     has_surrogate = False
 
-    def __init__(self, first: Cloud, second: Cloud) -> None:
-        self._clouds = first, second
+    def __init__(self, first: Distributions, second: Distributions) -> None:
+        self._sides = first, second
         self.width = max(first["rows"].shape[-1], second["rows"].shape[-1])
         self.stimuli = len(first["rows"])
         self.size = float(np.sqrt(self._variance(first) + self._variance(second))) or 1.0
-        self.rows = [pad_columns(cloud["rows"] / self.size, self.width) for cloud in (first, second)]
+        self.rows = [pad_columns(distributions["rows"] / self.size, self.width) for distributions in (first, second)]
         self.cross = self.rows[1][:, 0].T @ self.rows[0][:, 0]
 
-    def _variance(self, cloud: Cloud) -> float:
-        return float((np.square(cloud["rows"]).sum() + np.square(cloud["unmatched"]).sum()) / self.stimuli)
+    def _variance(self, distributions: Distributions) -> float:
+        return float(
+            (np.square(distributions["rows"]).sum() + np.square(distributions["unmatched"]).sum()) / self.stimuli
+        )
 
     @abstractmethod
     def rough(self, maps: Array) -> Slopes:
@@ -71,7 +73,7 @@ class Landscape(ABC):
     @property
     def mean_products(self) -> Array:
         """Σ νᵀμ up to scale: unlike `cross`, it is there even where the means have no weight."""
-        first, second = (pad_columns(cloud["means"] / self.size, self.width) for cloud in self._clouds)
+        first, second = (pad_columns(distributions["means"] / self.size, self.width) for distributions in self._sides)
         return second.T @ first
 
     def odd_moments(self) -> list[Array]:

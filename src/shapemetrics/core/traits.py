@@ -1,0 +1,72 @@
+"""What a metric declares of itself. Other packages go by this, and never by a metric's class or its options."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+Ground: TypeAlias = Literal["angular", "euclidean"]
+# Stimuli × neurons (of trials, their means); four axes; or the single trials.
+Input: TypeAlias = Literal["responses", "feature maps", "trials"]
+
+
+class NoInterval(NamedTuple):
+    """Why a metric has no interval, as a clause that follows a colon, with the remedy if there is one."""
+
+    reason: str = "no method has been shown to cover its population distance"
+
+
+# 'cross-fitted' runs from the in-sample distance to the held-out one, and needs an `AlignedSpace`. 'u-statistic' is
+# the jackknife of debiased linear CKA. A metric may claim one only where `benchmarks/coverage.py` has measured it.
+Interval: TypeAlias = Literal["cross-fitted", "u-statistic"] | NoInterval
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What holds for one metric with its options. No default grants anything.
+
+    `tests/metrics/test_traits.py` tries these claims on every registered metric.
+    """
+
+    takes: Input | None = None
+    # The order of the axes of feature maps.
+    layout: str | None = None
+    neuron_axis: int = -1
+    # The `kind` of its in-sample results. Only a 'distance' is sure to obey the triangle inequality.
+    kind: Literal["distance", "approximation"] = "approximation"
+    # Angular values are in radians. None where the metric is no ground distance between features.
+    ground: Ground | None = None
+    # It fits maps to each pair, which held-out stimuli can test and a figure can show.
+    aligns: bool = False
+    # Multiplying one side's responses by a positive number changes nothing.
+    ignores_scale: bool = False
+    # The counts with which the distance may keep growing, rather than settle.
+    grows_with: tuple[Literal["stimuli", "neurons"], ...] = ("stimuli", "neurons")
+    # Over the whole population of stimuli, the distance is an angle of at most π/2.
+    acute: bool = False
+    # Reordering the stimuli only reorders the rows of the features, so that a shuffle need not compute them again.
+    equivariant: bool = False
+    interval: Interval = NoInterval()  # noqa: RUF009 (immutable)
+    # How far the features are whitened, from 0 to 1. Intervals allow for what is learned in doing so.
+    whitening: float = 0.0
+    # An option that would remove the bias of small samples, such as 'debiased=True'.
+    debiasing: str | None = None
+
+
+class Citation(NamedTuple):
+    # As a sentence cites it: 'Williams et al. 2021'.
+    key: str
+    # As a list of references gives it.
+    reference: str
+
+
+@dataclass(frozen=True)
+class Description:
+    """A metric's part of the report's paragraph of methods."""
+
+    # Ends the sentence 'We compared 12 representations by …'.
+    summary: str
+    # The works whose keys the summary gives.
+    citations: tuple[Citation, ...] = ()
+    # Sentences on what is done to each representation first.
+    preparation: tuple[str, ...] = ()
+    # A sentence on why the values are not exact, for a metric whose kind is 'approximation'.
+    inexactness: str = "The values are approximate."

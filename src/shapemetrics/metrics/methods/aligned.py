@@ -1,0 +1,221 @@
+"""The method of Williams et al. (2021): give each representation its features, then align each pair over a group.
+
+With features A and B at unit norm, the cosine of the angle is the largest ⟨A, BT⟩ = trace(AᵀB T) over the group. So
+a tile of pairs takes one matrix product, for all of its AᵀB, and the group's solver does the rest.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from shapemetrics.core.alignment import Alignment, AlignmentWithMaps
+from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
+from shapemetrics.core.metric import Method, Metric, method_of
+from shapemetrics.core.representation import Representation
+from shapemetrics.metrics.features.base import Fit
+from shapemetrics.metrics.groups.base import BestMap, CrossProducts, Solver
+from shapemetrics.metrics.methods.ground import ANGLE_ERROR, from_angles, require_variance, to_angles, unit
+from shapemetrics.metrics.methods.space import AlignedSpace
+from shapemetrics.metrics.methods.unseen import new_features, restrict
+from shapemetrics.numerics.linalg import is_triangular, narrow_factor, norm, pad_columns
+from shapemetrics.numerics.products import cross_products, to_host, triangular_products
+from shapemetrics.support.types import Array, Shape
+
+# Numbers of stimuli at which skipping a triangle's zeros pays. Beyond, float32 sums would need splitting.
+_WORTH_TRIANGLES = range(200, 2049)
+# The attributes of an alignment that are those of its fitted map.
+_MAPS = ("rotation", "matching", "signs", "plan", "shift")
+
+
+@dataclass(frozen=True, eq=False)
+class AlignedMethod(Method):
+    """The method of a metric that is a chain of steps, a group and a ground."""
+
+    space: AlignedSpace
+
+    def bind(self, shapes: Mapping[str, Shape]) -> Metric:
+        return self.space.settled(shapes)
+
+    def check(self, shapes: Mapping[str, Shape]) -> None:
+        self.space.check(shapes)
+
+    def comparer(self, job: Job) -> Comparer:
+        return (HeldOutComparer if job.held_out else ShapeComparer)(self.space, job)
+
+    def align(self, first: Representation, second: Representation) -> Alignment:
+        return ShapeAlignment(self.metric, first, second)
+
+
+@dataclass
+class ShapeComparer(Comparer):
+    """Aligns and measures on the same stimuli. A block's features are members × columns × stimuli, at unit norm."""
+
+    space: AlignedSpace
+    job: Job
+
+    def __post_init__(self) -> None:
+        self.group: Solver = self.space.group(self.job.shapes[0])
+        self.device_arrays = ("features",) if self.group.any_basis else ()
+
+    def prepare(self, representation: Representation) -> Prepared:
+        fit = self.space.fit(representation, any_basis=self.group.any_basis)
+        features = narrow_factor(fit.values, centered=fit.centered) if self.group.any_basis else fit.values
+        size, (rows, width) = norm(features), features.shape
+        require_variance(size, self.space.ground, fit.label)
+        return {
+            "features": unit(features, size, self.job.precision).T,
+            "norm": size * self.group.weight(width),
+            "width": width,
+            "rank": min(width, rows - fit.centered),
+            "triangular": rows in _WORTH_TRIANGLES and is_triangular(features),
+        }
+
+    def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
+        def residual(k: int, sign: float) -> float:
+            A, B = member(left, "features", rows[k]), member(right, "features", columns[k])
+            return self.group.align(A, B).residual(sign * A, B)
+
+        cosines = self.group.cosines(self._batch(left, right, rows, columns, "features"))
+        angles = to_angles(cosines, self.job.precision, residual)
+        return from_angles(self.space.ground, angles, left["norm"][rows], right["norm"][columns])
+
+    def _batch(self, left: Block, right: Block, rows: Array, columns: Array, name: str) -> CrossProducts:
+        """The cross-products of these pairs' arrays of this name."""
+        widths = np.column_stack([left["width"][rows], right["width"][columns]])
+        self.group.require_comparable({"one representation": widths.min(), "another": widths.max()})
+        triangular = isinstance(left[name], np.ndarray) and all(np.all(b.get("triangular")) for b in (left, right))
+        products = (triangular_products if triangular else cross_products)(left[name], right[name], rows, columns)
+        ranks = np.minimum(left["rank"][rows], right["rank"][columns])
+        return CrossProducts(products, widths, ranks, ANGLE_ERROR[self.job.precision])
+
+    def cost(self, shape: Shape) -> Cost:
+        rows, neurons = self.space.matrix_shape(shape)
+        # Features of unknown width are taken to be as wide as the responses.
+        full = self.space.width or self.space.unpadded_width(shape) or neurons
+        width = min(full, rows) if self.group.any_basis else full
+        test = self.job.held_out * rows // shape[0]
+        itemsize = np.dtype(self.job.precision).itemsize
+        return Cost(
+            prepared=((8 if test else itemsize) * rows + itemsize * test) * width,
+            preparing=8 * (prod(shape) + 5 * (rows + test) * max(neurons, full)),
+            pair=(56 if test else 40) * width**2,
+            operations=2 * (rows + test) * width**2 + (40 if test else 10) * width**3 + 600 * width**2,
+            tile=32 * (rows + test) * width + 64 * width**2,
+        )
+
+
+def member(block: Block, name: str, position: int) -> Array:
+    """One representation's stimuli × features, without the block's padding."""
+    return to_host(block[name][int(position), : int(block["width"][position])]).T
+
+
+class HeldOutComparer(ShapeComparer):
+    """Aligns on the fitting stimuli's 'features', and measures on those of the 'test' stimuli."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.device_arrays = ()
+
+    def prepare(self, representation: Representation) -> Prepared:
+        assert representation.test is not None
+        any_basis = self.group.any_basis
+        fit = self.space.fit(representation, any_basis=any_basis, warn=False)
+        fit = restrict(fit, self.group, any_basis=any_basis)
+        size, width = norm(fit.values), fit.values.shape[1]
+        require_variance(size, self.space.ground, fit.label)
+        responses = self.space.matrix(representation.test)
+        test = new_features(fit, responses, self.space.ground, keep_unmatched=self.job.keep_unmatched)
+        return {
+            # Always float64: away from the optimum, an error in the fitted map is an error in the distance.
+            "features": unit(fit.values, size).T,
+            "test": unit(test.values, test.norm, self.job.precision).T,
+            "norm": test.norm * self.group.weight(width),
+            "unmatched": test.unmatched,
+            "width": width,
+            "rank": width,
+        }
+
+    def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
+        def residual(k: int, sign: float) -> float:
+            i, j = rows[k], columns[k]
+            match = self.group.align(member(left, "features", i), member(right, "features", j))
+            matched = match.residual(sign * member(left, "test", i), member(right, "test", j))
+            return math.sqrt(matched**2 + left["unmatched"][i] + right["unmatched"][j])
+
+        angles = to_angles(self._cosines(left, right, rows, columns), self.job.precision, residual)
+        return from_angles(self.space.ground, angles, left["norm"][rows], right["norm"][columns])
+
+    def _cosines(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
+        fitting, testing = (self._batch(left, right, rows, columns, name).trimmed() for name in ("features", "test"))
+        maps = map(self.group.solve, fitting)
+        return np.array([np.einsum("ij,ji", C, T) for C, T in zip(testing, maps, strict=True)])
+
+
+class ShapeAlignment(AlignmentWithMaps):
+    """Two fitted feature maps, and the member of the group that aligns them."""
+
+    def __init__(self, metric: Metric, first: Representation, second: Representation) -> None:
+        super().__init__(metric, first, second)
+        # Copies, because the fits are used later, and the caller may change the arrays meanwhile.
+        self._pair = tuple(one.copy() for one in (first, second))
+        self._hashes = [one.content_hash() for one in self._pair]
+        self._space: AlignedSpace = method_of(metric).space
+        self._group = self._space.group(first.shape)
+        self._fits = [self._space.fit(one) for one in self._pair]
+        for fit in self._fits:
+            require_variance(norm(fit.values), self._space.ground, fit.label)
+        self._group.require_comparable({repr(fit.label): fit.values.shape[1] for fit in self._fits})
+        self._match = self._solve(self._fits)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Fits hold closures, which do not pickle, and fitting is deterministic.
+        return type(self), (self.metric, *self._pair)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _MAPS and hasattr(self._match, name):
+            return getattr(self._match, name)
+        raise AttributeError(f"This alignment has no {name!r}. Which maps are fitted depends on the metric's group.")
+
+    def _solve(self, fits: list[Fit]) -> BestMap:
+        return self._group.align(*(unit(fit.values, norm(fit.values)) for fit in fits))
+
+    @cached_property
+    def _restricted(self) -> tuple[list[Fit], BestMap]:
+        """The fits and the map for new stimuli, without the directions that the fitting ones did not vary in."""
+        fits = [restrict(fit, self._group) for fit in self._fits]
+        return fits, self._solve(fits)
+
+    def _features(self, *pair: Representation) -> tuple[Array, Array, BestMap]:
+        """Both sides' features before the group's map, and that map."""
+        if [one.content_hash() for one in pair] == self._hashes:
+            return self._fits[0].values, self._fits[1].values, self._match
+        fits, match = self._restricted
+        A, B = (
+            new_features(fit, self._space.matrix(one), self._space.ground).values
+            for fit, one in zip(fits, pair, strict=True)
+        )
+        return A, B, match
+
+    def _transform(self, first: Representation, second: Representation) -> tuple[Array, Array]:
+        A, B, match = self._features(first, second)
+        moved = match.apply(B)
+        padded = pad_columns(A, moved.shape[1]).copy()
+        return self._space.restore(padded, first.shape), self._space.restore(moved, second.shape)
+
+    def _distance(self, first: Representation, second: Representation) -> float:
+        A, B, match = self._features(first, second)
+        a, b = unit(A, norm(A)), unit(B, norm(B))
+        angle = 2 * math.atan2(match.residual(a, b), match.residual(-a, b))
+        norms = (norm(side) * self._group.weight(side.shape[1]) for side in (A, B))
+        return float(from_angles(self._space.ground, angle, *norms))
+
+    def _stages(self, first: Representation, second: Representation) -> tuple[Array, Array, Array]:
+        A, B, match = self._features(first, second)
+        angular = self._space.ground == "angular"
+        a, b = (norm(side) * self._group.weight(side.shape[1]) if angular else 1.0 for side in (A, B))
+        return A / a, B / b, match.apply(B) / b
