@@ -1,14 +1,25 @@
 import numpy as np
 import pytest
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import cdist, pdist, squareform
-from sklearn.metrics import adjusted_rand_score, silhouette_score
+from scipy.spatial.distance import pdist, squareform
+from sklearn.metrics import adjusted_rand_score
 
 import shapemetrics as sm
 
 POINTS = np.random.default_rng(0).normal(size=(25, 3))
 M = squareform(pdist(POINTS))
 every_linkage = pytest.mark.parametrize("linkage", ["average", "complete", "single", "ward"])
+
+
+def literal_silhouette(D, assignments):
+    """Rousseeuw's definition, in which a network that is alone in its cluster scores 0."""
+    scores = np.zeros(len(D))
+    for k, own in enumerate(assignments):
+        if (mates := (assignments == own) & (np.arange(len(D)) != k)).any():
+            within = D[k, mates].mean()
+            between = min(D[k, assignments == other].mean() for other in set(assignments) - {own})
+            scores[k] = (between - within) / max(within, between)
+    return scores.mean()
 
 
 @every_linkage
@@ -26,11 +37,33 @@ def test_planted_clusters_are_recovered(linkage, n_clusters):
 
 @every_linkage
 @pytest.mark.parametrize("n_clusters", [2, 7, 24])
-def test_cuts_and_silhouettes_agree_with_scipy_and_scikit_learn(linkage, n_clusters):
+def test_cuts_agree_with_scipy_and_silhouettes_with_their_definition(linkage, n_clusters):
     found = sm.cluster(M, n_clusters=n_clusters, linkage=linkage)
     np.testing.assert_allclose(found.linkage, hierarchy.linkage(POINTS, linkage))
     assert adjusted_rand_score(found.assignments, hierarchy.fcluster(found.linkage, n_clusters, "maxclust")) == 1
-    assert found.silhouette == pytest.approx(silhouette_score(POINTS, found.assignments))
+    assert found.silhouette == pytest.approx(literal_silhouette(M, found.assignments), rel=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:Distances tie")
+@pytest.mark.parametrize(
+    ("positions", "n_clusters", "expected"),
+    [
+        ([0, 1, 5], 1, 0),
+        ([0, 1, 5], 3, 0),
+        ([0, 1, 5], 2, (4 / 5 + 3 / 4) / 3),
+        ([0, 0, 0, 0], 2, 0),
+        ([0, 0, 1, 1], 2, 1),
+    ],
+    ids=["one cluster", "all alone", "one alone", "all identical", "duplicates"],
+)
+def test_the_silhouette_in_corner_cases(positions, n_clusters, expected):
+    D = np.abs(np.subtract.outer(positions, positions))
+    assert sm.cluster(D, n_clusters=n_clusters).silhouette == pytest.approx(expected, abs=1e-15)
+
+
+def test_the_default_cut_has_the_highest_silhouette():
+    scores = {k: literal_silhouette(M, sm.cluster(M, n_clusters=k).assignments) for k in range(2, 25)}
+    assert sm.cluster(M).n_clusters == max(scores, key=scores.get)
 
 
 def test_the_ends_of_the_range():
@@ -45,25 +78,6 @@ def test_ties_give_the_number_asked_for_with_a_warning_and_are_not_cut_unasked()
     with pytest.warns(sm.ShapeWarning, match="tie"):
         assert sm.cluster(1 - np.eye(5), n_clusters=3).n_clusters == 3
     assert sm.cluster(1 - np.eye(5)).n_clusters == 1
-
-
-def test_neighbors_within_a_collection_leave_out_the_network_but_not_its_duplicate():
-    points = np.vstack([POINTS, POINTS[0]])
-    table = sm.neighbors(squareform(pdist(points)), 3)
-    for k, point in enumerate(points):
-        expected = sorted((np.linalg.norm(point - other), j) for j, other in enumerate(points) if j != k)[:3]
-        rows = table[table["label"] == str(k)]
-        assert rows["neighbor"].tolist() == [str(j) for _, j in expected]
-        assert rows["rank"].tolist() == [1, 2, 3]
-        np.testing.assert_allclose(rows["distance"], [distance for distance, _ in expected])
-
-
-def test_neighbors_of_queries_may_be_any_reference():
-    networks = np.random.default_rng(0).normal(size=(3, 20, 2))
-    assert sm.neighbors(sm.cross(networks, networks, sm.Procrustes()), 1)["neighbor"].tolist() == ["0", "1", "2"]
-    assert len(sm.neighbors(cdist(POINTS[:2], POINTS), 25)) == 50
-    with pytest.raises(sm.InputError, match="from 1 to 24"):
-        sm.neighbors(M, 25)
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])

@@ -89,14 +89,15 @@ def cluster(D: Any, *, n_clusters: int | None = None, linkage: Linkage = "averag
     unit = power_of_two(values)
     tree = hierarchy.linkage(distinct_pairs(distances) / unit, linkage)
     tree[:, 2] *= unit
-    # The height of the first merge that a cut into k clusters undoes, less that of the last it keeps, is gaps[-k].
+    # A cut into k clusters undoes the last k − 1 merges, and gaps[-k] is the rise in height from the last merge that it
+    # keeps to the first that it undoes. Where that is 0, a tie decides the clusters.
     gaps = np.diff(tree[:, 2], prepend=-np.inf, append=np.inf)
-    clear = [k for k in range(1, count + 1) if gaps[-k] > 1e-12 * values.max()]
+    untied = [k for k in range(1, count + 1) if gaps[-k] > 1e-12 * values.max()]
     if n_clusters is None:
-        tried = [k for k in clear if 2 <= k <= min(count - 1, _MOST_CLUSTERS)] or [1]
+        tried = [k for k in untied if 2 <= k <= min(count - 1, _MOST_CLUSTERS)] or [1]
     else:
         tried = [n_clusters]
-        if n_clusters not in clear:
+        if n_clusters not in untied:
             note(f"Distances tie where the tree is cut into {n_clusters} clusters, so another cut is as good.")
     cuts = [_cut(tree, k) for k in tried]
     scores = [_silhouette(values, cut) for cut in cuts]
@@ -105,7 +106,10 @@ def cluster(D: Any, *, n_clusters: int | None = None, linkage: Linkage = "averag
 
 
 def _cut(tree: Array, n_clusters: int) -> Array:
-    """Exactly that many clusters. SciPy's `fcluster` gives fewer where heights tie."""
+    """Each network's cluster after the first K − n_clusters merges, numbered in order of first appearance.
+
+    Where heights tie, SciPy's `fcluster` gives fewer clusters, and its `cut_tree` takes the merges in another order.
+    """
     count = len(tree) + 1
     root = np.arange(2 * count - 1)
     for merge in reversed(range(count - n_clusters)):
@@ -115,13 +119,9 @@ def _cut(tree: Array, n_clusters: int) -> Array:
 
 
 def _silhouette(distances: Array, assignments: Array) -> float:
-    """scikit-learn's score, without a second's import. A lone network, or a lone cluster, scores 0."""
-    sizes, rows = np.bincount(assignments), np.arange(len(assignments))
-    if len(sizes) == 1:
+    """The mean silhouette. It is undefined for one cluster, or for one network in each, and those score 0."""
+    if assignments.max() + 1 in (1, len(assignments)):
         return 0.0
-    sums = distances @ np.eye(len(sizes))[assignments]
-    own = sums[rows, assignments] / np.maximum(sizes[assignments] - 1, 1)
-    sums[rows, assignments] = np.inf
-    other = (sums / sizes).min(axis=1)
-    larger = np.maximum(own, other)
-    return float(np.mean((other - own) / np.where((larger > 0) & (sizes[assignments] > 1), larger, np.inf)))
+    from sklearn.metrics import silhouette_score
+
+    return float(silhouette_score(distances, assignments, metric="precomputed"))

@@ -6,6 +6,7 @@ import numpy as np
 
 from shapemetrics.analysis.matrix import as_distances, as_rectangle, is_numbered
 from shapemetrics.core.distances import Distances, provenance
+from shapemetrics.core.result import Table
 from shapemetrics.support.checks import check_integer
 
 if TYPE_CHECKING:
@@ -36,8 +37,6 @@ def neighbors(D: Any, k: int) -> "pd.DataFrame":
     1     b     1        c      1.05
     2     c     1        a      0.52
     """
-    import pandas as pd
-
     distances = as_rectangle(D)
     if within := provenance(distances).columns is None or (not isinstance(D, Distances) and _is_all_pairs(distances)):
         distances = as_distances(D)
@@ -46,16 +45,16 @@ def neighbors(D: Any, k: int) -> "pd.DataFrame":
     if within:
         np.fill_diagonal(values, np.inf)
     nearest = values.argsort(axis=1, kind="stable")[:, :k]
-    return pd.DataFrame(
-        {
-            "label": [label for label in distances.labels for _ in range(k)],
-            "rank": np.tile(np.arange(1, k + 1), len(values)),
-            "neighbor": np.array(distances.columns, dtype=object)[nearest.ravel()].tolist(),
-            "distance": np.take_along_axis(values, nearest, axis=1).ravel(),
-        }
-    )
+    columns = {
+        "label": [label for label in distances.labels for _ in range(k)],
+        "rank": np.tile(np.arange(1, k + 1), len(values)),
+        "neighbor": np.array(distances.columns, dtype=object)[nearest.ravel()].tolist(),
+        "distance": np.take_along_axis(values, nearest, axis=1).ravel(),
+    }
+    return Table(columns).frame()
 
 
 def _is_all_pairs(distances: Distances) -> bool:
+    """Whether the rows and columns of a user's own matrix can be the same networks."""
     rows, columns = distances.labels, distances.columns
     return len(rows) == len(columns) and (set(rows) == set(columns) or is_numbered(rows) or is_numbered(columns))
