@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,7 +36,7 @@ def test_every_form_and_kind_gives_one_result_and_is_left_unchanged(analysis):
     D = sm.cross_validate(NETWORKS)
     D.values.flags.writeable = False
     expected = analysis(D)
-    approximation = sm.Distances(D.values, D._rows, kind="approximation")
+    approximation = replace(D, kind="approximation")
     for form in (D.values, D.values.tolist(), D.to_frame(), D.to_frame().iloc[:, ::-1], approximation):
         np.testing.assert_allclose(analysis(form), expected, atol=1e-6)
 

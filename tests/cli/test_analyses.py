@@ -39,6 +39,7 @@ def read(path):
 def test_embed_writes_the_librarys_coordinates_beside_the_distances(cli, D):
     status, out, err = cli("embed", "plain/distances.npz", "--n-components", 3)
     assert (status, err) == (0, "")
+    assert f"Distortion (1 is perfect): {sm.embed(D, 3).distortion}." in out
     assert "95th percentile" in out
     np.testing.assert_allclose(read("plain/embedding.csv"), sm.embed(D, 3).coordinates, rtol=1e-10)
 

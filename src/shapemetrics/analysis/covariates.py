@@ -16,7 +16,7 @@ from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
-# Names the number of neurons, unless the metadata has a column of that name.
+# As the name of a column, this stands for each network's number of neurons, unless the metadata has such a column.
 NEURONS = "neurons"
 # Up to this many distinct whole numbers may well be the codes of classes.
 FEW_VALUES = 12
@@ -25,7 +25,7 @@ FEW_VALUES = 12
 class Column(list[Any]):
     """One plain value per network."""
 
-    # The user declared them classes, whatever they look like.
+    # Whether they came as a pandas categorical, which makes them classes even if they are numbers.
     categorical = False
 
 
@@ -33,7 +33,7 @@ def per_network(name: str, given: Any, labels: tuple[str, ...]) -> Column:
     """The values in the order of the labels, with none missing."""
     if is_a(given, "torch", "Tensor"):
         given = tensor_values(given, name)
-    _dimensions(name, given)
+    _dimensions(name, given)  # for its refusal alone
     column = Column(map(_plain, per_label(name, given, labels)))
     column.categorical = str(getattr(given, "dtype", "")) == "category"
     # A table that was sorted or shuffled keeps its old row numbers, which look just like the labels of a list.
@@ -47,12 +47,14 @@ def per_network(name: str, given: Any, labels: tuple[str, ...]) -> Column:
 
 
 def _plain(value: Any) -> Any:
+    """A NumPy scalar as its Python value, and any real number that is not an int as a float."""
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
     return float(value) if isinstance(value, Real | Decimal) and not isinstance(value, int) else value
 
 
 def _dimensions(name: str, given: Any) -> int:
+    """The number of axes, which is 1 for a mapping. Arrays that do not stack are refused."""
     try:
         return 1 if hasattr(given, "items") else np.asarray(given, dtype=object).ndim
     except ValueError as error:
@@ -74,10 +76,10 @@ def columns(name: str, given: Any, distances: Distances) -> list[Column]:
         given = tensor_values(given, name)
     if isinstance(given, str):
         given = [given]
-    elif not _lists_columns(given, distances):
-        return [per_network(name, column, labels) for column in _split(name, given, labels)]
+    elif not _is_list_of_columns(given, distances):
+        return [per_network(name, column, labels) for column in _split_columns(name, given, labels)]
     return [
-        per_network(f"The column {column!r}", _named(name, column, distances), labels)
+        per_network(f"The column {column!r}", _metadata_column(name, column, distances), labels)
         if isinstance(column, str)
         else per_network(name, column, labels)
         for column in given
@@ -90,6 +92,7 @@ def level_codes(name: str, given: Any, distances: Distances) -> Array:
 
 
 def combined_codes(found: list[Column]) -> Array:
+    """A code from 0 for each network's combination of values."""
     return codes_of(list(zip(*found, strict=True)))
 
 
@@ -101,7 +104,10 @@ def codes_of(values: list[Any]) -> Array:
 
 
 def is_quantity(name: str, values: Column) -> bool:
-    """Whether these are numbers. Measurements that became text, which would each be a class, are refused."""
+    """Whether these are numbers, as opposed to classes.
+
+    Text that is mostly distinct numbers, as when one cell reads 'n/a', is refused: each number would become a class.
+    """
     if values.categorical:
         return False
     if all(isinstance(value, int | float) and not isinstance(value, bool) for value in values):
@@ -131,13 +137,16 @@ def finite_numbers(name: str, values: list[Any], distances: Distances) -> Array:
     return numbers
 
 
-def _lists_columns(given: Any, distances: Distances) -> bool:
-    """Whether the items are columns, by name or in full, and not the networks' own values."""
+def _is_list_of_columns(given: Any, distances: Distances) -> bool:
+    """Whether this is a list of columns, such as ['age', weights], and not a list of one value per network.
+
+    A list of K strings could be either. It names columns only if all are distinct names of known columns.
+    """
     if not (isinstance(given, list | tuple) and given):
         return False
     if whole := [item for item in given if not isinstance(item, str)]:
         return len(given) != len(distances) and all(
-            _is_many(item) and (hasattr(item, "items") or len(item) == len(distances)) for item in whole
+            _is_container(item) and (hasattr(item, "items") or len(item) == len(distances)) for item in whole
         )
     known = {*(provenance(distances).metadata or ()), NEURONS}
     if len(given) != len(distances):
@@ -145,7 +154,8 @@ def _lists_columns(given: Any, distances: Distances) -> bool:
     return known.issuperset(given) and len(set(given)) == len(given)
 
 
-def _named(name: str, column: str, distances: Distances) -> list[Any]:
+def _metadata_column(name: str, column: str, distances: Distances) -> list[Any]:
+    """The values of a column of the metadata. `name` is the argument that asked for it, for errors."""
     table = provenance(distances).metadata or {}
     if column in table:
         return table[column]
@@ -161,13 +171,13 @@ def _named(name: str, column: str, distances: Distances) -> list[Any]:
     )
 
 
-def _split(name: str, given: Any, labels: tuple[str, ...]) -> list[Any]:
+def _split_columns(name: str, given: Any, labels: tuple[str, ...]) -> list[Any]:
     """The columns of a table, each still to be matched to the labels."""
     if is_a(given, "pandas", "DataFrame"):
         found = [column for _, column in given.items()]
-    elif isinstance(given, Mapping) and given and all(_is_many(value) for value in given.values()):
+    elif isinstance(given, Mapping) and given and all(_is_container(value) for value in given.values()):
         by_label = set(labels) <= set(map(label_text, given))
-        found = _split(name, per_label(name, given, labels), labels) if by_label else list(given.values())
+        found = _split_columns(name, per_label(name, given, labels), labels) if by_label else list(given.values())
     elif _dimensions(name, given) == 2:
         found = [list(column) for column in np.ma.asarray(given, dtype=object).T]
     else:
@@ -177,5 +187,5 @@ def _split(name: str, given: Any, labels: tuple[str, ...]) -> list[Any]:
     return found
 
 
-def _is_many(value: object) -> bool:
+def _is_container(value: object) -> bool:
     return isinstance(value, list | tuple | Mapping) or getattr(value, "ndim", 0) > 0

@@ -23,11 +23,11 @@ def as_distances(data: Any) -> Distances:
         raise InputError("These are coordinates, but this analysis takes distances. Pass the result of sm.pairwise.")
     distances, eps = _read(data)
     if provenance(distances).columns is not None:
-        distances = _squared_up(distances, labelled=isinstance(data, Distances))
+        distances = _as_square(distances, labelled=isinstance(data, Distances))
     if len(distances) < 2:
         raise InputError("There is only one network, but this analysis needs the distances among at least 2.")
     values, labels = distances.values, distances.labels
-    # A distance computed through its square has half the digits.
+    # A distance computed as the root of its square is accurate only to about √eps.
     slack = max(4 * eps**0.5, 1e-6) * values.max()
     if (diagonal := np.diag(values)).max() > slack:
         k = int(diagonal.argmax())
@@ -54,6 +54,7 @@ def as_rectangle(data: Any) -> Distances:
 
 
 def _read(data: Any) -> tuple[Distances, float]:
+    """Finite distances that are not negative, and the machine epsilon of the precision that they came in."""
     if isinstance(data, Distances):
         distances, eps = data, float(np.finfo(data.details.get("precision", "float64")).eps)
     else:
@@ -93,17 +94,20 @@ def _records(labels: Any) -> tuple[Record, ...]:
 
 
 def power_of_two(values: Array) -> float:
-    """A unit in which these can be squared without overflow, and to which they convert without rounding."""
+    """A power of two near the largest magnitude. Dividing by it is exact, and keeps squares from overflowing."""
     return float(np.ldexp(0.5, np.frexp(np.abs(values).max())[1]))
 
 
 def is_numbered(labels: tuple[str, ...]) -> bool:
-    """Whether these are the labels that an unlabelled sequence gets."""
+    """Whether these are '0', '1', '2' and so on, the labels that an unlabelled sequence gets."""
     return all(label == str(k) for k, label in enumerate(labels))
 
 
-def _squared_up(distances: Distances, labelled: bool) -> Distances:
-    """The same matrix with its columns in the order of its rows, which must be the same networks."""
+def _as_square(distances: Distances, labelled: bool) -> Distances:
+    """The same matrix with its columns in the order of its rows, which must be the same networks.
+
+    Unless it is `labelled` on both sides, as a `Distances` is, a side that is only numbered takes the other's labels.
+    """
     rows, columns = distances.labels, distances.columns
     if len(rows) != len(columns):
         raise InputError(

@@ -41,6 +41,7 @@ def write_table(file: Path, frame: Any, distances: Distances) -> None:
     table = {"label": list(frame.index)} | {name: frame[name].tolist() for name in frame}
     metadata = provenance(distances).metadata or {}
     for name, values in metadata.items():
+        # A column of the metadata whose name is taken gets a prefix.
         free = name
         while free in table or (free != name and free in metadata):
             free = f"metadata_{free}"
@@ -49,7 +50,7 @@ def write_table(file: Path, frame: Any, distances: Distances) -> None:
     print(f"Wrote {file}")
 
 
-def subject(distances: Distances) -> str:
+def describe_input(distances: Distances) -> str:
     """What was analysed, as the start of a summary."""
     metric = "" if distances.metric is None else f" under {distances.metric!r}"
     kind = {"held-out": " (held-out distances)", "approximation": " (approximate distances)"}.get(distances.kind, "")

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from shapemetrics.analysis.clustering import hierarchical
-from shapemetrics.cli.analysing import destination, open_result, subject, write_table
+from shapemetrics.cli.analysing import describe_input, destination, open_result, write_table
 from shapemetrics.cli.flags.metadata import MetadataFlags
 from shapemetrics.support.errors import counted, listing
 
@@ -37,6 +37,6 @@ def cluster(
     found = hierarchical.cluster(result, n_clusters=n_clusters, linkage=linkage)
     sizes = listing(np.bincount(found.assignments).tolist(), 12)
     chosen = ", chosen by silhouette" if n_clusters is None else ""
-    print(f"{subject(result)}, in {counted(found.n_clusters, 'cluster')}{chosen}. Sizes: {sizes}.")
+    print(f"{describe_input(result)}, in {counted(found.n_clusters, 'cluster')}{chosen}. Sizes: {sizes}.")
     print(f"Mean silhouette: {found.silhouette:.2f} (near 1 is well separated, near 0 is arbitrary).")
     write_table(file, found.to_frame(), result)

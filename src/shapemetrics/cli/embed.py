@@ -4,7 +4,7 @@ from pathlib import Path
 
 from shapemetrics.analysis.embedding import coordinates
 from shapemetrics.analysis.embedding.scaling import ScalingMethod
-from shapemetrics.cli.analysing import destination, open_result, subject, write_table
+from shapemetrics.cli.analysing import describe_input, destination, open_result, write_table
 from shapemetrics.cli.flags.metadata import MetadataFlags
 from shapemetrics.support.errors import counted
 
@@ -41,6 +41,6 @@ def embed(
     result = open_result(distances, facts)
     file = destination(out, "embedding.csv", distances, facts)
     fitted = coordinates.embed(result, n_components, method=method, max_iter=max_iter, random_state=random_state)
-    print(f"{subject(result)}, embedded in {counted(n_components, 'dimension')}.")
+    print(f"{describe_input(result)}, embedded in {counted(n_components, 'dimension')}.")
     print(f"Distortion (1 is perfect): {fitted.distortion}.")
     write_table(file, fitted.to_frame(), result)

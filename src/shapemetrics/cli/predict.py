@@ -7,12 +7,12 @@ from cyclopts import Parameter
 
 from shapemetrics.analysis.covariates import NEURONS
 from shapemetrics.analysis.prediction import cross_validation
-from shapemetrics.cli.analysing import destination, open_result, subject, write_table
+from shapemetrics.cli.analysing import describe_input, destination, open_result, write_table
 from shapemetrics.cli.flags.metadata import MetadataFlags
 from shapemetrics.core.distances import Distances, neuron_counts, provenance
 from shapemetrics.support.errors import InputError, listing
 
-Columns = Annotated[list[str] | None, Parameter(consume_multiple=False)]
+ColumnNames = Annotated[list[str] | None, Parameter(consume_multiple=False)]
 
 
 def predict(
@@ -20,8 +20,8 @@ def predict(
     /,
     *,
     target: str,
-    groups: Columns = None,
-    baseline: Columns = None,
+    groups: ColumnNames = None,
+    baseline: ColumnNames = None,
     task: cross_validation.Task | None = None,
     folds: int | None = None,
     random_state: int = 0,
@@ -67,7 +67,7 @@ def predict(
         random_state=random_state,
     )
     held_out = f"with each {' × '.join(groups)} group held out whole" if groups else "with no groups"
-    print(f"{subject(result)}: {found.task} of {target!r} in {found.folds.max() + 1} folds, {held_out}.")
+    print(f"{describe_input(result)}: {found.task} of {target!r} in {found.folds.max() + 1} folds, {held_out}.")
     print(f"{'R²' if found.task == 'regression' else 'Accuracy'}: {found.score:.3f}")
     print(f"Chance: {found.chance:.3f}")
     if baseline and found.baseline_score is not None:

@@ -145,9 +145,22 @@ def test_matrices_that_no_space_holds(method, true, dimensions):
     embedding = sm.embed(true, dimensions, method=method)
     assert embedding.converged
     assert np.isfinite(embedding.coordinates).all()
-    assert np.isfinite(embedding.transform(np.add(true, 0.5))).all()
     assert embedding.distortion.worst >= 1
     assert method == "classical" or embedding.distortion.worst < 30
+    true, cross = np.array(true), np.add(true, 0.5)
+    placed = embedding.transform(cross)
+    assert np.isfinite(placed).all()
+    if method == "classical":
+        # The variances along the axes are the leading eigenvalues of −½ J D² J, less the negative ones.
+        centring = np.eye(len(true)) - 1 / len(true)
+        eigenvalues = np.linalg.eigvalsh(-centring @ true**2 @ centring / 2)[::-1][:dimensions]
+        np.testing.assert_allclose(np.square(embedding.coordinates).sum(axis=0), eigenvalues.clip(0), atol=1e-9)
+    else:
+        # No small move along an axis of the embedding improves a placement.
+        axes = 1e-3 * np.eye(dimensions)[embedding.coordinates.any(axis=0)]
+        for row, point in zip(cross, placed, strict=True):
+            losses = LITERAL[method](cdist([point, *(point + axes), *(point - axes)], embedding.coordinates), row)
+            assert losses[0].sum() <= losses.sum(axis=1).min() + 1e-9
 
 
 def test_a_star_gets_the_known_optimum():
@@ -176,6 +189,7 @@ def test_the_curve_is_that_of_embed_and_falls_to_1():
     assert (np.diff(curve.p95[:4]) < 0).all()
     np.testing.assert_allclose(curve.worst[3:], 1)
     assert list(curve.to_frame().index) == [1, 2, 3, 4, 5]
+    assert curve.to_frame().loc[2].to_dict() == vars(sm.embed(true, 2).distortion) | {"converged": True}
     assert "1.000 in 5 dimensions" in repr(curve)
 
 

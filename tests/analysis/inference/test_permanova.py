@@ -123,4 +123,7 @@ def test_refusals(options, message):
 def test_measurements_with_a_tie_warn(measured):
     with pytest.warns(sm.ShapeWarning, match="each of its 19 values is a level"):
         sm.permanova(matrix(20), np.maximum(measured, measured[1]))
-    assert sm.permanova(matrix(20), np.repeat(measured[:4], 5), n_permutations=99).r_squared < 0.5
+    few = np.repeat(measured[:4], 5)
+    result = sm.permanova(matrix(20), few, n_permutations=99)
+    assert result.r_squared < 0.5
+    assert result.statistic == pytest.approx(literal_f(matrix(20), few))

@@ -22,12 +22,12 @@ SIDE = np.where(X > 0, "right", "left")
 def literal_fit(training, new, targets, groups):
     """Embed the training points, then refit scikit-learn's ridge for every left-out group and setting."""
     candidates, centring = [], np.eye(len(training)) - 1 / len(training)
-    for power in ridge._POWERS:
+    for power in (2.0, 1.5, 1.0):
         values, vectors = np.linalg.eigh(-centring @ training**power @ centring)
         keep = values > 1e-10 * values.max()
         features = vectors[:, keep] * np.sqrt(values[keep])
         placed = ((training**power).mean(axis=0) - new**power) @ (features / values[keep])
-        for penalty in ridge._PENALTIES * values[keep].sum() / len(values):
+        for penalty in np.logspace(4, -5, 19) * values[keep].sum() / len(values):
             guesses = cross_val_predict(Ridge(penalty), features, targets, groups=groups, cv=LeaveOneGroupOut())
             candidates.append(
                 (np.square(guesses - targets).sum(), Ridge(penalty).fit(features, targets).predict(placed))
@@ -53,6 +53,7 @@ def test_linear_and_curved_quantities_and_classes_are_learned():
     assert classes.score == np.mean(classes.predictions == SIDE) > 0.9
     assert classes.chance == max(np.mean(X > 0), np.mean(X < 0))
     assert list(classes.to_frame()) == ["target", "prediction", "fold"]
+    assert classes.to_frame().to_numpy().T.tolist() == [list(SIDE), list(classes.predictions), list(classes.folds)]
 
 
 @pytest.mark.parametrize("target", [X, np.array(["a", "b", "c"] * 20)], ids=["regression", "classification"])
@@ -141,7 +142,10 @@ def test_a_few_whole_numbers_warn_unless_the_task_is_given():
     with pytest.warns(sm.ShapeWarning, match="task="):
         assert sm.predict(M, depth).task == "regression"
     assert sm.predict(M, depth, task="regression").chance == 0
-    assert set(sm.predict(M, depth, task="classification").predictions) <= {0, 1, 2, 3}
+    classes = sm.predict(M, depth, task="classification")
+    assert set(classes.predictions) <= {0, 1, 2, 3}
+    assert classes.chance == 0.25
+    assert classes.predictions.astype(str).tolist() == sm.predict(M, depth.astype(str)).predictions.tolist()
 
 
 def test_a_class_that_cannot_be_learned_is_named():

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.analysis.embedding.placement import place, to_references
+from shapemetrics.analysis.embedding.placement import match_references, place
 from shapemetrics.analysis.embedding.scaling import SCALING_METHODS, ScalingMethod, fit_coordinates
 from shapemetrics.analysis.matrix import NEGLIGIBLE, as_distances
 from shapemetrics.core.distances import Distances, distinct_pairs
@@ -75,7 +75,7 @@ class Embedding(Result):
         array
             New networks × dimensions.
         """
-        values = to_references(cross, self._distances)
+        values = match_references(cross, self._distances)
         with blas_threads(1):
             return place(values, self._distances.values, self.coordinates, self.method)
 
@@ -220,11 +220,11 @@ def distortion_curve(
 
 
 def distortion(embedded: Array, true: Array) -> Distortion:
-    """From the two distances of each pair. Distinct networks on one point have an infinite distortion."""
+    """Compare two vectors with a distance for each pair. Distinct networks on one point have infinite distortion."""
     apart = true > NEGLIGIBLE * true.max()
     if not apart.any():
         return Distortion(1.0, 1.0, 1.0)
-    # Percentiles interpolate, which infinities would turn into NaN.
+    # Interpolating between infinities gives NaN, so ratios stay finite until the percentiles have been taken.
     ratios = np.maximum(embedded[apart] / true[apart], 1e-300)
     summary = np.percentile(np.maximum(ratios, 1 / ratios), [50, 95, 100])
     return Distortion(*np.where(summary > 1e14, np.inf, summary).tolist())

@@ -15,12 +15,15 @@ from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
 _REMEDY = "Pass sm.cross(new, networks, D.metric), with the networks and the D that were embedded."
-# The search for a position tries either side of this many of the nearest references, for this many steps each.
-_SCOUTED, _SCOUTING_STEPS = 24, 15
+# The coarse search starts on both sides of this many of the nearest references, and takes this many steps.
+_COARSE_REFERENCES, _COARSE_STEPS = 24, 15
 
 
-def to_references(data: Any, fitted: Distances) -> Array:
-    """Queries × the fitted networks, in their order. Distances of another metric or to other networks are refused."""
+def match_references(data: Any, fitted: Distances) -> Array:
+    """The distances as new × embedded networks, with the columns in the order of `fitted`.
+
+    Distances under another metric, or to other networks, are refused.
+    """
     cross = as_rectangle(data)
     if cross.metric is not None and fitted.metric is not None and not _same_metric(cross.metric, fitted.metric):
         raise InputError(
@@ -46,11 +49,13 @@ def to_references(data: Any, fitted: Distances) -> Array:
 def _same_metric(first: Any, second: Any) -> bool:
     if first == second:
         return True
-    # A loaded result knows a user's code by name alone.
+    # A saved result records a user's own function or class by name only, so once loaded its metric is not equal to
+    # the live one. They match if saving and loading the live one would give the other.
     return describe(first) == describe(second) and rebuild(describe(first)) in (first, second)
 
 
 def _check_contents(cross: Distances, order: list[int], fitted: Distances) -> None:
+    """Refuse, or warn of, distances that were computed in another way or from other data than the embedded ones."""
     if "n_neurons" in fitted.details and cross.details.get("n_neurons") != fitted.details["n_neurons"]:
         raise InputError(
             f"The embedded distances are between subsamples of {fitted.details['n_neurons']} neurons, and these are "
@@ -63,7 +68,8 @@ def _check_contents(cross: Distances, order: list[int], fitted: Distances) -> No
         )
     if fitted.metric is not None and (cross.kind == "held-out") != (fitted.kind == "held-out"):
         note("Held-out and in-sample distances are mixed here. Held-out ones are larger, which biases the placement.")
-        if "folds" not in fitted.details:  # the hash of a network with test responses covers those too
+        # Without folds, the held-out side had a test set. Its hashes include that, so they cannot match the others.
+        if "folds" not in fitted.details:
             return
     references = provenance(cross).columns or provenance(cross).rows
     changed = [
@@ -76,7 +82,10 @@ def _check_contents(cross: Distances, order: list[int], fitted: Distances) -> No
 
 
 def place(cross: Array, distances: Array, coordinates: Array, method: ScalingMethod) -> Array:
-    """Coordinates for each row of `cross`, within the span of the references, by the method's own criterion."""
+    """New × dimensions coordinates that minimise the method's loss, within the span of the references.
+
+    `cross` is new × K, and the K references have these `distances` (K × K) and `coordinates` (K × dimensions).
+    """
     if not (unit := distances.max()):
         return np.zeros((len(cross), coordinates.shape[1]))
     cross, points = cross / unit, coordinates / unit
@@ -96,6 +105,7 @@ def place(cross: Array, distances: Array, coordinates: Array, method: ScalingMet
 
 
 def _best_position(distances: Array, points: Array, guess: Array, loss: Loss) -> Array:
+    """The position of one new point at these distances from `points`: the best of L-BFGS from four starts."""
     from scipy.optimize import minimize
 
     true, nearest = distances**2, distances.argmin()
@@ -105,7 +115,7 @@ def _best_position(distances: Array, points: Array, guess: Array, loss: Loss) ->
         residuals, slopes = loss(np.einsum("ij,ij->i", offsets, offsets) + TINY, true)
         return float(residuals @ residuals), 2 * slopes @ offsets
 
-    # The loss has local minima, so the search also starts on either side of the nearest reference, and further out.
+    # The loss has local minima, so the starts are the guess, both sides of the nearest reference, and a coarse search.
     away = guess - points[nearest]
     if np.linalg.norm(away) <= NEGLIGIBLE:
         away = np.eye(len(guess))[0]
@@ -113,23 +123,26 @@ def _best_position(distances: Array, points: Array, guess: Array, loss: Loss) ->
     options = {"ftol": 1e-13, "gtol": 1e-10}
     fits = [
         minimize(evaluate, start, jac=True, method="L-BFGS-B", options=options)
-        for start in (guess, points[nearest] + away, points[nearest] - away, _scout(distances, points, loss))
+        for start in (guess, points[nearest] + away, points[nearest] - away, _coarse_search(distances, points, loss))
     ]
     return min(fits, key=lambda fit: fit.fun).x
 
 
-def _scout(distances: Array, points: Array, loss: Loss) -> Array:
-    """The best of many rough searches, run as one. Each starts at the right distance from a reference."""
-    near = distances.argsort(kind="stable")[:_SCOUTED]
+def _coarse_search(distances: Array, points: Array, loss: Loss) -> Array:
+    """A start for L-BFGS: the best end point of many short descents, which run together as rows of one array.
+
+    Each begins at the true distance from one of the nearest references, along a coordinate axis.
+    """
+    near = distances.argsort(kind="stable")[:_COARSE_REFERENCES]
     axes = np.eye(points.shape[1])[points.any(axis=0)]
     reach = distances[near, None] * axes[np.arange(len(near)) % len(axes)]
     positions = np.concatenate([points[near] + reach, points[near] - reach])
     norms, true = np.square(points).sum(axis=1), distances**2
-    for _ in range(_SCOUTING_STEPS):
+    for _ in range(_COARSE_STEPS):
         tried = positions
         embedded = np.maximum(np.square(tried).sum(axis=1)[:, None] + norms - 2 * tried @ points.T, NEGLIGIBLE**2)
         residuals, slopes = loss(embedded, true)
-        # The step of Gauss and Newton, were every reference in one direction.
-        stiffness = len(points) if loss is raw_loss else (1 / embedded).sum(axis=1, keepdims=True)
-        positions = tried - (slopes.sum(axis=1, keepdims=True) * tried - slopes @ points) / stiffness
+        # A gradient step, divided by the trace of the Gauss-Newton Hessian, which bounds its largest eigenvalue.
+        curvature = len(points) if loss is raw_loss else (1 / embedded).sum(axis=1, keepdims=True)
+        positions = tried - (slopes.sum(axis=1, keepdims=True) * tried - slopes @ points) / curvature
     return tried[np.square(residuals).sum(axis=1).argmin()]

@@ -143,7 +143,7 @@ def permanova(
 
 
 def _note_quantity(column: Column, n_units: int) -> None:
-    """Measurements with a few ties pass for a factor with nearly as many levels as units."""
+    """Warn if a factor looks like measurements. With a tie or two, those pass `_check_design` as many small levels."""
     if column.categorical or not all(isinstance(value, int | float) for value in column):
         return
     distinct = len(set(column))
@@ -162,6 +162,7 @@ def _check_design(level_of: Array, block_of: Array, unit_of: Array, labels: tupl
             "factor gives every network a level of its own. It must sort them into classes; for a quantity, "
             "use sm.predict."
         )
+    # For each network, the first member of its unit.
     leader = np.unique(unit_of, return_index=True)[1][unit_of]
     for codes, what, remedy in (
         (level_of, "levels of the factor", "If each animal is measured at several levels, pass the animals as blocks."),
@@ -175,9 +176,14 @@ def _check_design(level_of: Array, block_of: Array, unit_of: Array, labels: tupl
 
 
 def _within_sums(squares: Array, unit_of: Array, levels: Array) -> tuple[Callable[[Array], Array], int]:
-    """A function from rows of the units' levels to their W, and how many rows to give it at once."""
+    """A function that computes W, the sum of squares within levels, and the batch size that bounds its memory.
+
+    The function takes relabellings × units of levels and returns a W for each row. `squares` is the K × K squared
+    distances, `unit_of` each network's unit, and `levels` each unit's observed level.
+    """
     sizes, quotas = np.bincount(unit_of).astype(float), np.bincount(levels)
     order, starts = np.argsort(unit_of, kind="stable"), np.cumsum([0, *np.bincount(unit_of)[:-1]])
+    # Units × units: half the sum of d² between their members, since a sum over a level meets each pair twice.
     sums = np.add.reduceat(np.add.reduceat(squares[np.ix_(order, order)], starts), starts, axis=1) / 2
 
     def by_product(rows: Array) -> Array:
@@ -196,15 +202,19 @@ def _within_sums(squares: Array, unit_of: Array, levels: Array) -> tuple[Callabl
 
 
 class Relabellings:
-    """Two that differ only in the names of the levels split the units alike, and count as one."""
+    """The ways to permute the units' levels within blocks, given each unit's level and block as codes.
+
+    Two that differ only in the names of the levels partition the units alike and have the same F, so they count as one.
+    """
 
     def __init__(self, levels: Array, blocks: Array) -> None:
         self._levels, self._blocks = levels, blocks
-        # Blocks × levels: how many units each has. No relabelling changes it.
+        # The quotas, blocks × levels: how many units of each block have each level. No relabelling changes them.
         self._quota = np.zeros((blocks.max() + 1, levels.max() + 1), dtype=np.intp)
         np.add.at(self._quota, (blocks, levels), 1)
 
     def count(self) -> int:
+        """The product of the blocks' multinomial coefficients, over the ways to swap levels of equal quotas."""
         arrangements = math.prod(
             math.factorial(sum(row)) // math.prod(map(math.factorial, row)) for row in self._quota.tolist()
         )
@@ -212,7 +222,13 @@ class Relabellings:
         return arrangements // math.prod(map(math.factorial, alike.values()))
 
     def every(self) -> Array:
-        """Each once, as rows. They grow unit by unit, and levels with equal quotas are first used in order."""
+        """All distinct relabellings, as relabellings × units.
+
+        A breadth-first search extends every partial relabelling by one unit at a time, and the rows are then read
+        back from the leaves. Levels with equal quotas are interchangeable, so to avoid repeats a level may be used
+        only once the previous such level has been.
+        """
+        # before[level] is the previous level with the same quotas, or −1.
         last: dict[bytes, int] = {}
         before = np.arange(self._quota.shape[1])
         for level, quotas in enumerate(self._quota.T):
@@ -232,7 +248,8 @@ class Relabellings:
         return table
 
     def sample(self, count: int, batch: int, rng: np.random.Generator) -> Iterator[Array]:
-        """Uniform draws, a batch of rows at a time."""
+        """`count` uniformly random relabellings, in arrays of at most `batch` × units."""
+        # Sorting by block plus a random fraction shuffles within blocks, and `places` restores the units' order.
         places = np.argsort(np.argsort(self._blocks, kind="stable"))
         for start in range(0, count, batch):
             keys = self._blocks + rng.random((min(batch, count - start), len(places)))

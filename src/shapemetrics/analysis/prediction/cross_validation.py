@@ -142,7 +142,7 @@ def predict(
         return wanted.decode(predicted), wanted.score(predicted)
 
     predictions, score = cross_validated(lambda training: distances.values[:, training])
-    guesses, baseline_score = (None, None) if covariates is None else cross_validated(covariates)
+    baseline_predictions, baseline_score = (None, None) if covariates is None else cross_validated(covariates)
     return Prediction(
         distances.labels,
         wanted.task,
@@ -150,7 +150,7 @@ def predict(
         predictions,
         score,
         wanted.chance(),
-        guesses,
+        baseline_predictions,
         baseline_score,
         fold_of,
     )
@@ -158,6 +158,8 @@ def predict(
 
 @dataclass(frozen=True, eq=False)
 class _Target:
+    """What is predicted, and its conversion to and from the networks × outputs matrix that the ridge model fits."""
+
     task: Task
     values: Array
     # Each network's class. For a quantity, all 0.
@@ -170,11 +172,13 @@ class _Target:
         return np.eye(self.codes.max() + 1)[self.codes]
 
     def decode(self, outputs: Array) -> Array:
+        """The quantity in its own unit, or the class with the largest output."""
         if self.task == "regression":
             return outputs[:, 0] * power_of_two(self.values)
         return self.values[np.unique(self.codes, return_index=True)[1]][outputs.argmax(axis=1)]
 
     def score(self, outputs: Array) -> float:
+        """R² or accuracy."""
         if self.task == "regression":
             return float(1 - np.mean((outputs - self.outputs()) ** 2) / self.outputs().var())
         return float(np.mean(outputs.argmax(axis=1) == self.codes))
@@ -216,11 +220,13 @@ def _infer_task(values: Column, distinct: int) -> Task:
 
 
 def _assign_folds(target: _Target, groups: Array, folds: int | None, rng: np.random.Generator) -> Array:
-    """Each network's fold. Groups stay whole, and each class is spread over the folds."""
+    """Each network's fold, by stratified group k-fold: groups stay whole, and each class is spread over the folds."""
+    # Groups × classes: the number of networks.
     counts = np.zeros((groups.max() + 1, target.codes.max() + 1), dtype=np.intp)
     np.add.at(counts, (groups, target.codes), 1)
     if len(counts) < 2:
         raise InputError("All networks are in one group, so none can be held out. Pass groups that differ, or none.")
+    # For each class, the number of groups in which it occurs.
     spread = np.count_nonzero(counts, axis=0)
     if spread.max() == 1:
         within = "one network" if len(counts) == len(groups) else "one group"
@@ -236,6 +242,8 @@ def _assign_folds(target: _Target, groups: Array, folds: int | None, rng: np.ran
             f"With {folds} folds, some hold out no network of a class, so the held-out classes are rarer in training "
             f"and the accuracy can fall far below chance. Use at most {spread.max()} folds."
         )
+    # Take the groups class by class, largest first. Each joins the fold that has the fewest networks of its classes,
+    # and of several such folds the smallest.
     sizes, shuffled = counts.sum(axis=1), rng.permutation(len(counts))
     order = shuffled[np.lexsort((-sizes[shuffled], counts.argmax(axis=1)[shuffled]))]
     fold_of, held = np.empty(len(counts), dtype=np.intp), np.zeros((folds, counts.shape[1]), dtype=np.intp)
@@ -246,7 +254,11 @@ def _assign_folds(target: _Target, groups: Array, folds: int | None, rng: np.ran
 
 
 def _covariate_distances(baseline: Any, distances: Distances, fold_of: Array) -> Callable[[Array], Array]:
-    """From a mask of training networks to everyone's distances from them, with numbers scaled on those alone."""
+    """The baseline's stand-in for the distances: Euclidean distances between standardised covariates.
+
+    The function returned takes a mask of the training networks and gives K × training distances. It standardises on
+    the training networks alone, so that nothing leaks from the held-out ones.
+    """
     numbers, classes = [], []
     for column in columns("baseline", baseline, distances):
         if is_quantity("baseline", column):

@@ -9,7 +9,7 @@ from shapemetrics.support.types import Array
 # The kernels are −d^β. At 2 that is ridge regression on classical scaling, and lower powers bend more freely. A
 # Gaussian kernel would answer with the mean for a network that lies beyond the training ones.
 _POWERS = (2.0, 1.5, 1.0)
-# In units of the kernel's mean eigenvalue. The first gives little but the mean, and ties go to the earlier.
+# In units of the kernel's mean eigenvalue. The largest, which predicts nearly the mean, comes first so as to win ties.
 _PENALTIES = np.logspace(4, -5, 19)
 
 
@@ -25,18 +25,18 @@ def fit_and_predict(training: Array, new: Array, targets: Array, groups: Array) 
     unit, centred = training.max(), targets - mean
     batches = _groups_by_size(groups)
     for power in _POWERS:
-        values, vectors, new_kernel = _spectrum(-((training / unit) ** power), -((new / unit) ** power))
+        values, vectors, new_kernel = _centred_eigh(-((training / unit) ** power), -((new / unit) ** power))
         projected = vectors.T @ centred
         for penalty in _PENALTIES * values.mean():
-            kept = penalty / (values + penalty)
-            error = sum(np.square(errors).sum() for errors in _left_out_errors(vectors, kept, projected, batches))
+            shrinkage = penalty / (values + penalty)
+            error = sum(np.square(errors).sum() for errors in _left_out_errors(vectors, shrinkage, projected, batches))
             if error < best * (1 - 1e-9):
                 weights = np.where(values > 0, 1 / (values + penalty), 0)[:, None] * projected
                 best, predictions = error, mean + new_kernel @ (vectors @ weights)
     return predictions
 
 
-def _spectrum(kernel: Array, new_kernel: Array) -> tuple[Array, Array, Array]:
+def _centred_eigh(kernel: Array, new_kernel: Array) -> tuple[Array, Array, Array]:
     """The eigenvalues and vectors of the centred kernel, and the new rows centred on the training mean."""
     means = kernel.mean(axis=0)
     kernel, new_kernel = (rows - means - (rows - means).mean(axis=1, keepdims=True) for rows in (kernel, new_kernel))
@@ -46,16 +46,24 @@ def _spectrum(kernel: Array, new_kernel: Array) -> tuple[Array, Array, Array]:
 
 
 def _groups_by_size(groups: Array) -> list[Array]:
-    """Per size of group, the members of each. A lone group cannot be left out, so its members are, one by one."""
+    """The members of the groups, as one groups × size array for each size, so that those can be solved as a batch.
+
+    If there is only one group, each of its members is left out in turn instead.
+    """
     members = [np.flatnonzero(groups == code) for code in np.unique(groups)]
     if len(members) == 1:
         return [members[0][:, None]]
     return [np.array([rows for rows in members if len(rows) == size]) for size in sorted(set(map(len, members)))]
 
 
-def _left_out_errors(vectors: Array, kept: Array, projected: Array, batches: list[Array]) -> Iterator[Array]:
-    """Each group's errors under a fit to the others, without refitting: (I − H)⁻¹ of its block, times its residuals."""
-    residuals = vectors @ (kept[:, None] * projected)
+def _left_out_errors(vectors: Array, shrinkage: Array, projected: Array, batches: list[Array]) -> Iterator[Array]:
+    """Leave-one-group-out errors in closed form, as groups × size × outputs for each batch.
+
+    With the hat matrix H and the residuals r of the fit to all, group g's errors are (I − H)[g, g]⁻¹ r[g]. Here
+    I − H = V diag(shrinkage) Vᵀ − 1/n, where V is `vectors` and 1/n is the intercept's part. `projected` is Vᵀ times
+    the centred targets.
+    """
+    residuals = vectors @ (shrinkage[:, None] * projected)
     for members in batches:
         rows = vectors[members]
-        yield np.linalg.solve((rows * kept) @ rows.mT - 1 / len(vectors), residuals[members])
+        yield np.linalg.solve((rows * shrinkage) @ rows.mT - 1 / len(vectors), residuals[members])
