@@ -19,7 +19,7 @@ from .analysis.geometry.geodesic import geodesic as geodesic
 from .analysis.geometry.mean import frechet_mean as frechet_mean
 from .analysis.geometry.tangent import tangent_space as tangent_space
 from .analysis.inference.convergence import convergence as convergence
-from .analysis.inference.floor import noise_floor as noise_floor
+from .analysis.inference.noise_floor import noise_floor as noise_floor
 from .analysis.inference.permanova import permanova as permanova
 from .analysis.inference.shuffle import permutation_test as permutation_test
 from .analysis.inference.subsample import subsampled_pairwise as subsampled_pairwise

@@ -13,11 +13,11 @@ def small_tiles(monkeypatch):
 @pytest.fixture
 def computed(monkeypatch):
     """The number of pairs that each pass of the engine had to compute."""
-    counts, compare = [], Run._compare
+    counts, compare = [], Run.compare_remaining
 
     def counting(run, *arguments):
-        counts.append(run.table.remaining())
+        counts.append(run.matrix.remaining())
         compare(run, *arguments)
 
-    monkeypatch.setattr(Run, "_compare", counting)
+    monkeypatch.setattr(Run, "compare_remaining", counting)
     return counts

@@ -4,7 +4,7 @@ import pytest
 from scipy.linalg import orthogonal_procrustes
 
 import shapemetrics as sm
-from shapemetrics.engine.folds import deal, group_codes
+from shapemetrics.engine.draws import deal, group_codes
 from tests import literal
 from tests.samples import related
 

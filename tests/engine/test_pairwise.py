@@ -103,6 +103,8 @@ def test_an_interrupt_does_not_wait_for_running_tiles():
 
     sm.pairwise(NETWORKS)
     before, metric = threadpool_info(), Counting(before_tile=stall)
+    # A job in the background inherits SIGINT as ignored, and Python then installs no handler.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             sm.pairwise(NETWORKS, metric, n_jobs=2)
@@ -110,6 +112,7 @@ def test_an_interrupt_does_not_wait_for_running_tiles():
         assert threadpool_info() == before
     finally:
         release.set()
+        signal.signal(signal.SIGINT, inherited)
 
 
 def test_the_import_loads_no_heavy_library():

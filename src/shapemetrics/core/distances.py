@@ -1,7 +1,7 @@
 """A labelled matrix of distances, with what is needed to trust and to extend it."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,9 +10,11 @@ import numpy as np
 from shapemetrics.core.labels import positions
 from shapemetrics.core.metadata import Columns, metadata_columns
 from shapemetrics.core.metric import traits_of
+from shapemetrics.core.result import Details, Result, Table
 from shapemetrics.core.spec import describe
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.files import PathLike, replacing
+from shapemetrics.support.notes import LABELS_MARK
 from shapemetrics.support.types import Array, Shape
 from shapemetrics.support.version import __version__
 
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 KINDS = ("distance", "held-out", "approximation")
+# Of a saved result, and the arrays that it may hold. docs/formats.md specifies it.
+FORMAT_VERSION = 1
+MATRICES = ("values", "low", "high")
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,10 @@ class Record:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Distances:
+class Distances(Result):
     """Distances between labelled representations, as `sm.pairwise` and `sm.cross` return them.
 
-    `D["a", "b"]` is one distance, and `np.asarray(D)` the matrix.
+    `D["a", "b"]` is one distance, `np.asarray(D)` the matrix, and `D.to_frame()` the matrix with its labels.
 
     Attributes
     ----------
@@ -71,8 +76,10 @@ class Distances:
     warnings: tuple[str, ...] = ()
     low: Array | None = None
     high: Array | None = None
-    details: dict[str, Any] = field(default_factory=dict)
+    details: Details = field(default_factory=Details)
     _metadata: Columns | None = None
+    # Those of the warnings that name no representation. None where the result was stored, which keeps only their texts.
+    _general_warnings: tuple[str, ...] | None = None
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -130,15 +137,19 @@ class Distances:
             _metadata=None if table is None else {name: [table[name][k] for k in rows] for name in table},
         )
 
-    def to_frame(self) -> "pd.DataFrame":
-        """The matrix as a labelled data frame."""
-        import pandas as pd
+    def _table(self) -> Table:
+        return Table(self.values, self.labels, index_name=None, columns=self.columns)
 
-        return pd.DataFrame(self.values, index=list(self.labels), columns=list(self.columns), copy=True)
+    def _provenance(self) -> "Provenance":
+        general = self._general_warnings
+        if general is None:
+            # Format 1 stores a warning and its labels as one text, in which a fixed mark parts them.
+            general = tuple(text for text in self.warnings if LABELS_MARK not in text)
+        return Provenance(self._rows, self._columns, self._metadata, general)
 
     def save(self, path: PathLike) -> None:
         """Write an .npz file that `sm.load_distances` reads. A failed write leaves any earlier file as it was."""
-        write_distance_file(path, vars(self))
+        _write(self, path)
 
     def __getitem__(self, pair: tuple[object, object]) -> float:
         if not isinstance(pair, tuple) or len(pair) != 2:
@@ -178,31 +189,28 @@ def neuron_counts(distances: Distances) -> Array | None:
     return np.array(counts) if len(counts) == len(distances) else None
 
 
-FORMAT_VERSION = 1
-MATRICES = ("values", "low", "high")
-
-
-def write_distance_file(path: PathLike, fields: Mapping[str, Any]) -> None:
-    """Save the fields of a `Distances`."""
-    rows, columns = fields["_rows"], fields["_columns"]
+def _write(distances: Distances, path: PathLike) -> None:
+    """Save an .npz of float64 arrays and one JSON header."""
+    records = provenance(distances)
     header = {
         "written_by": f"shapemetrics {__version__}",
-        "metric": describe(fields["metric"]),
-        "kind": fields["kind"],
-        "rows": [asdict(record) for record in rows],
-        "columns": None if columns is None else [asdict(record) for record in columns],
-        "warnings": fields["warnings"],
-        "details": fields["details"],
-        "metadata": fields["_metadata"],
+        "metric": describe(distances.metric),
+        "kind": distances.kind,
+        "rows": [asdict(record) for record in records.rows],
+        "columns": None if records.columns is None else [asdict(record) for record in records.columns],
+        "warnings": distances.warnings,
+        "details": distances.details,
+        "metadata": records.metadata,
     }
+    matrices = {name: getattr(distances, name) for name in MATRICES if getattr(distances, name) is not None}
     with replacing(path) as temporary, temporary.open("wb") as file:
         np.savez(
             file,
             format_version=FORMAT_VERSION,
             header=np.bytes_(json.dumps(header, default=lambda value: value.tolist()).encode()),
             # For readers that have NumPy alone; the header's labels are the ones that are loaded.
-            labels=np.array([record.label for record in rows]),
-            **{name: fields[name] for name in MATRICES if fields[name] is not None},
+            labels=np.array(distances.labels),
+            **matrices,
         )
 
 
@@ -213,8 +221,9 @@ class Provenance(NamedTuple):
     # None where the columns are the rows.
     columns: tuple[Record, ...] | None
     metadata: Columns | None
+    general_warnings: tuple[str, ...]
 
 
 def provenance(distances: Distances) -> Provenance:
     """The package's one way to the fields of a result that users do not see."""
-    return Provenance(distances._rows, distances._columns, distances._metadata)  # noqa: SLF001 (the accessor itself)
+    return distances._provenance()  # noqa: SLF001 (the accessor itself)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.collection import Entry, entries
+from shapemetrics.core.collection import Entry, InMemory, entries
 from shapemetrics.core.representation import Representation, outline, represent
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.notes import note
@@ -25,19 +25,31 @@ class Item:
     stimuli: tuple[str, ...] | None
     # Which of the loaded rows to use, in which order.
     rows: Array | None = None
+    # The same neurons' responses to held-out stimuli.
     test: "Item | None" = None
-    # A part of another item is checked when that one is read.
+    # False for an item that is derived from another, whose shape and labels are checked when that one is read.
     whole: bool = True
     layout: str | None = None
 
-    def take(self, rows: Array) -> "Item":
-        """The item for the stimuli at these positions of the common order. Nothing is loaded."""
-        return Item(
-            self.label, partial(self._read_rows, rows), self.source, (len(rows), *self.shape[1:]), None, whole=False
-        )
+    @classmethod
+    def of(cls, representation: Representation) -> "Item":
+        """The item of a representation that has been read."""
+        return cls(representation.label, InMemory(representation), None, representation.shape, representation.stimuli)
 
-    def _read_rows(self, rows: Array) -> Representation:
-        return self.read().take(rows)
+    def derived(self, change: Callable[[Representation], Representation], shape: Shape) -> "Item":
+        """The item for what a picklable function makes of this one, which has this shape. Nothing is loaded."""
+        return Item(self.label, partial(self._read_changed, change), self.source, shape, None, whole=False)
+
+    def take(self, rows: Array) -> "Item":
+        """The item for the stimuli at these positions of the common order."""
+        return self.derived(partial(Representation.take, rows=rows), (len(rows), *self.shape[1:]))
+
+    def split(self, fitting: Array, held_out: Array) -> "Item":
+        """The item for the stimuli at the first positions, with those at the second as its `test`."""
+        return replace(self.take(fitting), test=self.take(held_out))
+
+    def _read_changed(self, change: Callable[[Representation], Representation]) -> Representation:
+        return change(self.read())
 
     def read(self) -> Representation:
         representation = represent(self.load(), self.label)
@@ -93,6 +105,7 @@ def _item(label: str, entry: Entry) -> Item:
 
 
 def _row_order(item: Item, reference: Item) -> Array | None:
+    """The item's rows in the reference's order of stimuli, or None if they are in it already."""
     if item.stimuli is None or reference.stimuli is None or item.stimuli == reference.stimuli:
         if item.shape[0] != reference.shape[0]:
             raise InputError(
@@ -122,6 +135,7 @@ def _row_order(item: Item, reference: Item) -> Array | None:
 
 
 def _shapes(item: Item, reference: Item) -> str:
+    """The end of an error about rows that differ: both shapes, and the remedies that they suggest."""
     text = f"Their shapes are {item.shape} and {reference.shape}"
     # A pattern often catches files that lie beside the responses.
     stray = " If a file is not a recording, leave it out with exclude= (--exclude)." * (item.source is not None)

@@ -1,7 +1,8 @@
 """How a run is carried out. None of these options changes a distance beyond the stated accuracy."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self, TypeAlias
 
 from shapemetrics.core.distances import Distances
 from shapemetrics.support.checks import check_choice, check_flag
@@ -12,6 +13,7 @@ from shapemetrics.support.threads import check_n_jobs
 
 Precision: TypeAlias = Literal["float64", "float32"]
 
+# Of the memory that is available, what a run takes by default.
 _SAFE_SHARE = 0.7
 
 
@@ -32,6 +34,11 @@ class Execution:
     part: str = ""
     # Start a new checkpoint only once the run has lasted this many seconds.
     checkpoint_after: float = 0.0
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        """The execution options among a public function's arguments, which it passes as `locals()`."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
 
     def __post_init__(self) -> None:
         check_n_jobs(self.n_jobs)

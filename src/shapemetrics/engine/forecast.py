@@ -37,7 +37,7 @@ def forecast(problem: Problem, execution: Execution) -> Forecast:
         if execution.reuse is not None or execution.checkpoint is not None:
             run.hashes = problem.read_hashes(execution.n_jobs)
             run.recall()
-            pairs = run.table.remaining()
+            pairs = run.matrix.remaining()
         else:
             pairs = PartialMatrix(problem).remaining()
         chosen = np.unique(np.linspace(0, len(plan.blocks) - 1, 2 * plan.threads).round().astype(int))

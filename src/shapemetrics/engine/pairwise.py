@@ -70,16 +70,7 @@ def pairwise(
     >>> D["V1", "V2"] < D["V1", "V4"]
     True
     """
-    execution = Execution(
-        n_jobs=n_jobs,
-        precision=precision,
-        memory_limit=memory_limit,
-        device=device,
-        checkpoint=checkpoint,
-        reuse=reuse,
-        client=client,
-        progress=progress,
-    )
+    execution = Execution.from_arguments(locals())
     return solve(*with_earlier(make_problem(metric, networks, test=test), execution, metric))
 
 
@@ -121,16 +112,7 @@ def cross(
     >>> sm.cross({"new": networks[0]}, networks[1:], sm.Procrustes()).shape
     (1, 4)
     """
-    execution = Execution(
-        n_jobs=n_jobs,
-        precision=precision,
-        memory_limit=memory_limit,
-        device=device,
-        checkpoint=checkpoint,
-        reuse=reuse,
-        client=client,
-        progress=progress,
-    )
+    execution = Execution.from_arguments(locals())
     if references is None:
         raise InputError("references must be a collection. For all pairs within one, use sm.pairwise.")
     if test is not None and not (isinstance(test, tuple) and len(test) == 2 and all(side is not None for side in test)):

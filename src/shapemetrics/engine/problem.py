@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.comparer import Comparer, Job
-from shapemetrics.core.distances import Record
+from shapemetrics.core.distances import Distances, Record
 from shapemetrics.core.matching import Item, list_items, match_rows
 from shapemetrics.core.metric import Metric, check_is_metric, method_of, traits_of
+from shapemetrics.core.result import Details
 from shapemetrics.support.errors import InputError, listing
-from shapemetrics.support.notes import Note, captured
+from shapemetrics.support.notes import Note, captured, general, summarize
 from shapemetrics.support.threads import map_threads
 from shapemetrics.support.types import Array, Shape
 
@@ -64,12 +65,21 @@ class Problem:
         """Each item's content hash, for callers that need them without preparing anything."""
         return map_threads(lambda item: item.read().content_hash(), self.items, n_jobs)
 
-    def records(self, hashes: Sequence[str]) -> tuple[tuple[Record, ...], tuple[Record, ...] | None]:
-        """The records of the rows and of any columns, from the hashes of the items."""
+    def result(self, values: Array, hashes: Sequence[str], notes: dict[Note, None], details: Details) -> Distances:
+        """These values as a result, with the hashes of the items and the notes of the run."""
         records = tuple(
             Record(item.label, item.source, item.shape, digest) for item, digest in zip(self.items, hashes, strict=True)
         )
-        return records[: len(self.rows)], records[len(self.rows) :] or None
+        return Distances(
+            values=values,
+            _rows=records[: len(self.rows)],
+            _columns=records[len(self.rows) :] or None,
+            metric=self.metric,
+            kind=self.kind,
+            warnings=summarize(notes),
+            _general_warnings=general(notes),
+            details=details,
+        )
 
 
 def make_problem(

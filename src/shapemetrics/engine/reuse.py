@@ -1,40 +1,42 @@
 """Taking over the pairs of an earlier result whose data have not changed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from shapemetrics.core.distances import Distances, Record, provenance
-from shapemetrics.core.metric import method_of
+from shapemetrics.core.metric import Metric, method_of
+from shapemetrics.core.result import Details
 from shapemetrics.core.spec import describe, rebuild
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.load import load_distances
 from shapemetrics.engine.partial import PartialMatrix
 from shapemetrics.engine.problem import Problem
 from shapemetrics.support.errors import InputError
-from shapemetrics.support.notes import is_about_labels, note
+from shapemetrics.support.notes import note
 
 # The details that say how a result was reached, or that describe its intervals, as opposed to what its values mean.
 _INCIDENTAL = ("precision", "reused", "confidence", "resampling", "noise_floor")
 
 
-def with_earlier(problem: Problem, execution: Execution, requested: Any) -> tuple[Problem, Execution]:
+def with_earlier(problem: Problem, execution: Execution, requested: Metric) -> tuple[Problem, Execution]:
     """Load the result to reuse, and take over the options that its collection settled, such as a width."""
     if execution.reuse is None:
         return problem, execution
     earlier = execution.reuse if isinstance(execution.reuse, Distances) else load_distances(execution.reuse)
-    records = (*provenance(earlier).rows, *(provenance(earlier).columns or ()))
-    if requested != problem.metric and all(record.shape for record in records):
-        settled = method_of(requested).bind({str(k): record.shape for k, record in enumerate(records) if record.shape})
+    stored = provenance(earlier)
+    shapes = {str(k): record.shape or () for k, record in enumerate((*stored.rows, *(stored.columns or ())))}
+    if requested != problem.metric and all(shapes.values()):
+        settled = method_of(requested).bind(shapes)
         if describe(settled) == describe(earlier.metric):
             method_of(settled).check({item.label: item.shape for item in problem.items})
             problem = replace(problem, metric=settled)
     return problem, replace(execution, reuse=earlier)
 
 
-def check_reusable(earlier: Distances, metric: Any, kind: str, details: Mapping[str, Any]) -> None:
+def check_reusable(earlier: Distances, metric: Any, kind: str, details: Details) -> None:
     """Refuse a result whose values do not mean what this run's will."""
     difference = metric_difference(describe(earlier.metric), describe(metric))
     if earlier.kind != kind:
@@ -48,29 +50,29 @@ def check_reusable(earlier: Distances, metric: Any, kind: str, details: Mapping[
         raise InputError(f"The earlier result cannot be reused: {difference}. Use its settings, or drop reuse.")
 
 
-def take_over(earlier: Distances, table: PartialMatrix, hashes: Sequence[str], offset: int) -> None:
+def take_over(earlier: Distances, matrix: PartialMatrix, hashes: Sequence[str], offset: int) -> None:
     """Fill in every pair whose two sides the earlier result holds, under whatever labels."""
-    rows, columns = provenance(earlier).rows, provenance(earlier).columns or provenance(earlier).rows
+    stored = provenance(earlier)
+    rows, columns = stored.rows, stored.columns or stored.rows
     if {record.hash for record in (*rows, *columns)}.isdisjoint(hashes):
         note(
             "Nothing was reused: the earlier result holds none of these data. Labelled stimuli take the order of the "
             "first network, so if a new one lists them in another order, put it last."
         )
     arrangements = [(earlier.values, rows, columns)]
-    if provenance(earlier).columns is not None:
+    if stored.columns is not None:
         arrangements.append((earlier.values.T, columns, rows))
     for values, first, second in arrangements:
         new_columns, old_columns = _common(hashes[offset:], second)
-        for new_row, old_row in _common(hashes[: len(table.values)], first).T:
-            table.values[new_row, new_columns] = values[old_row, old_columns]
-    if table.square:
+        for new_row, old_row in _common(hashes[: len(matrix.values)], first).T:
+            matrix.values[new_row, new_columns] = values[old_row, old_columns]
+    if matrix.square:
         # Duplicates can leave two roundings of one pair on the two sides of the diagonal.
-        for row in range(len(table.values)):
-            table.values[row:, row] = table.values[row, row:]
+        for row in range(len(matrix.values)):
+            matrix.values[row:, row] = matrix.values[row, row:]
     # Warnings about single representations come up again when those are prepared.
-    for message in earlier.warnings:
-        if not is_about_labels(message):
-            note(message)
+    for message in stored.general_warnings:
+        note(message)
 
 
 def _common(hashes: Sequence[str], records: Sequence[Record]) -> np.ndarray[Any, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from shapemetrics.core.comparer import Comparer
 from shapemetrics.core.distances import Distances
+from shapemetrics.core.result import Details
 from shapemetrics.core.spec import describe, has_user_code
 from shapemetrics.engine.checkpoint import Checkpoint
 from shapemetrics.engine.execution import Execution
@@ -20,7 +21,7 @@ from shapemetrics.engine.plan import Plan, make_plan
 from shapemetrics.engine.problem import Problem
 from shapemetrics.engine.reuse import check_reusable, take_over
 from shapemetrics.support.errors import InputError, listing
-from shapemetrics.support.notes import collected, note_all, summarize
+from shapemetrics.support.notes import collected, note_all
 from shapemetrics.support.progress import progress_bar
 from shapemetrics.support.types import Array
 
@@ -30,12 +31,15 @@ def solve(problem: Problem, execution: Execution, wanted: Array | None = None) -
     with collected() as notes, Run(problem, execution, wanted) as run:
         note_all(problem.notes)
         run.finish()
-    rows, columns = problem.records(run.hashes)
-    details = {"precision": execution.precision} | ({"reused": run.reused} if run.reused else {})
-    return Distances(run.table.values, rows, problem.metric, problem.kind, columns, summarize(notes), details=details)
+    details = Details(precision=execution.precision)
+    if run.reused:
+        details["reused"] = run.reused
+    return problem.result(run.matrix.values, run.hashes, notes, details)
 
 
 class Run(ExitStack):
+    """The state of one run. It is a context manager, which holds any checkpoint open."""
+
     def __init__(self, problem: Problem, execution: Execution, wanted: Array | None = None) -> None:
         super().__init__()
         self.problem, self.execution = problem, execution
@@ -43,6 +47,7 @@ class Run(ExitStack):
         self.hashes = [""] * len(self.items)
         # Pairs that an earlier result or a checkpoint supplied.
         self.reused = 0
+        # Bytes: the limit, and the part of it that the result takes.
         self.memory, self.reserved = execution.memory(), 8 * prod(problem.shape)
         if isinstance(execution.reuse, Distances):
             check_reusable(execution.reuse, problem.metric, problem.kind, {"precision": execution.precision})
@@ -50,19 +55,20 @@ class Run(ExitStack):
         self._checkpoint = None if execution.checkpoint is None else self.enter_context(Checkpoint(problem, execution))
 
     def finish(self) -> None:
+        """Fill in the whole matrix."""
         with self.stage(self.execution.precision, self.problem.sides) as (executor, plan):
             self._prepare(executor, plan)
             self.recall()
             if self.reused and has_user_code(describe(self.problem.metric)):
                 self._spot_check(executor, plan)
-            self._compare(executor, plan)
-        if self.execution.precision == "float32" and self.table.remaining():
+            self.compare_remaining(executor, plan)
+        if self.execution.precision == "float32" and self.matrix.remaining():
             # Float32 cannot resolve small distances, and has left them.
-            with self.stage("float64", self.table.unfinished()) as (executor, plan):
+            with self.stage("float64", self.matrix.unfinished()) as (executor, plan):
                 self._prepare(executor, plan)
-                self._compare(executor, plan)
-        if self.table.remaining():
-            labels = [self.items[k].label for side in self.table.unfinished() for k in side]
+                self.compare_remaining(executor, plan)
+        if self.matrix.remaining():
+            labels = [self.items[k].label for side in self.matrix.unfinished() for k in side]
             raise InputError(f"{self.problem.metric!r} gave NaN for pairs among {listing(labels)}. Check those data.")
 
     @contextmanager
@@ -76,20 +82,20 @@ class Run(ExitStack):
             yield executor, make_plan(costs, sides, **budget, limits=executor.limits)
 
     def recall(self) -> None:
-        """Start the table, with the pairs that need no work. The hashes must be known."""
-        self.table = PartialMatrix(self.problem, self._wanted)
+        """Start the matrix, with the pairs that need no work. The hashes must be known."""
+        self.matrix = PartialMatrix(self.problem, self._wanted)
         if not self.problem.keep_unmatched:
-            self.table.zero_duplicates(self.hashes)
+            self.matrix.zero_duplicates(self.hashes)
         earlier = self.execution.reuse
         if earlier is None and self._checkpoint is None:
             return
-        before = self.table.remaining()
+        before = self.matrix.remaining()
         if isinstance(earlier, Distances):
-            take_over(earlier, self.table, self.hashes, self.problem.offset)
+            take_over(earlier, self.matrix, self.hashes, self.problem.offset)
         for rows, columns, values, notes in self._checkpoint.resume(self.hashes) if self._checkpoint else ():
-            self.table.set(rows, columns, values)
+            self.matrix.set(rows, columns, values)
             note_all(notes)
-        self.reused = before - self.table.remaining()
+        self.reused = before - self.matrix.remaining()
 
     def _executor(self, comparer: Comparer) -> Executor:
         if self.execution.client is not None:
@@ -115,14 +121,15 @@ class Run(ExitStack):
                 note_all(summary.notes)
                 advance(len(summary.hashes))
 
-    def _compare(self, executor: Executor, plan: Plan) -> None:
+    def compare_remaining(self, executor: Executor, plan: Plan) -> None:
+        """Compute the pairs that are still to do, and keep each tile in any checkpoint."""
         with (
-            self._bar(self.table.remaining(), "Comparing", "pairs") as advance,
-            closing(executor.compare(plan, self.table.tiles(plan, executor.order(plan)))) as finished,
+            self._bar(self.matrix.remaining(), "Comparing", "pairs") as advance,
+            closing(executor.compare(plan, self.matrix.tiles(plan, executor.order(plan)))) as finished,
         ):
             for tile, (values, notes) in finished:
-                rows, columns = self.table.cells(plan, tile)
-                self.table.set(rows, columns, values)
+                rows, columns = self.matrix.cells(plan, tile)
+                self.matrix.set(rows, columns, values)
                 if self._checkpoint is not None:
                     self._checkpoint.add(rows, columns, values, notes)
                 note_all(notes)
@@ -130,14 +137,14 @@ class Run(ExitStack):
 
     def _spot_check(self, executor: Executor, plan: Plan) -> None:
         """A user's code is recorded by name only, so one reused pair of each network is computed again."""
-        known, wanted = self.table.values > 0, np.zeros(self.problem.shape, dtype=bool)
+        known, wanted = self.matrix.values > 0, np.zeros(self.problem.shape, dtype=bool)
         wanted[np.arange(known.shape[0]), known.argmax(axis=1)] = True
         wanted[known.argmax(axis=0), np.arange(known.shape[1])] = True
         wanted &= known
         sample = PartialMatrix(self.problem, wanted)
         with closing(executor.compare(plan, sample.tiles(plan, executor.order(plan)))) as finished:
             for tile, (values, _) in finished:
-                earlier = self.table.values[sample.cells(plan, tile)]
+                earlier = self.matrix.values[sample.cells(plan, tile)]
                 tolerance = 1e-6 if self.execution.precision == "float64" else 1e-2
                 if (np.abs(values - earlier) > tolerance * earlier).any():
                     raise InputError(

@@ -16,7 +16,8 @@ T = TypeVar("T")
 # A message, and the label of the representation that it is about, if there is one.
 Note = tuple[str, str | None]
 
-_ABOUT = " This concerns "
+# What parts a message from its labels. Saved results hold it, so it must never change.
+LABELS_MARK = " This concerns "
 _collected: ContextVar[dict[Note, None] | None] = ContextVar("notes", default=None)
 
 
@@ -47,13 +48,15 @@ def summarize(notes: dict[Note, None]) -> tuple[str, ...]:
     for message, label in notes:
         subjects.setdefault(message, []).extend([] if label is None else [label])
     return tuple(
-        f"{message}{_ABOUT}{listing(sorted(labels), 3)}." if labels else message for message, labels in subjects.items()
+        f"{message}{LABELS_MARK}{listing(sorted(labels), 3)}." if labels else message
+        for message, labels in subjects.items()
     )
 
 
-def is_about_labels(warning: str) -> bool:
-    """Whether a text from `summarize` names representations."""
-    return _ABOUT in warning
+def general(notes: dict[Note, None]) -> tuple[str, ...]:
+    """The messages that are about no representation in particular."""
+    about_labels = {message for message, label in notes if label is not None}
+    return tuple(message for message, _ in notes if message not in about_labels)
 
 
 @contextmanager

@@ -3,12 +3,10 @@
 import contextvars
 import functools
 import itertools
-import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from shapemetrics.support.checks import check_integer
@@ -16,18 +14,14 @@ from shapemetrics.support.checks import check_integer
 T = TypeVar("T")
 R = TypeVar("R")
 
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
-
 
 def check_n_jobs(n_jobs: int | None) -> int:
     """The number of threads to use. None and -1 mean every core that this process may use."""
     if n_jobs is not None and n_jobs != -1:
         return check_integer("n_jobs", n_jobs)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # a container with no quota has no file, or 'max' in it
-        quota, period = map(int, _CPU_QUOTA.read_text().split())
-        cores = min(cores, -(-quota // period))
-    return cores
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 class _BlasLimit:

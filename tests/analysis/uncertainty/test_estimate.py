@@ -10,7 +10,7 @@ import shapemetrics as sm
 from benchmarks.coverage import Gaussians, Grouped, simulate
 from shapemetrics.analysis.intervals.gram import inner_products
 from shapemetrics.analysis.intervals.jackknife import standard_error
-from shapemetrics.engine.folds import deal
+from shapemetrics.engine.draws import deal
 
 wide_is_fine = pytest.mark.filterwarnings("ignore:.*too wide to say much")
 

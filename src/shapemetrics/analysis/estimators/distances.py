@@ -64,7 +64,7 @@ class ShapeDistances(TransformerMixin, MetricEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check and keep the training networks. No distance is computed."""
-        Execution(**self._execution())
+        Execution.from_arguments(vars(self))
         references = Collection(X)
         self.metric_, self.references_ = make_problem(self.metric, references).metric, references
         return self

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from shapemetrics.analysis.geometry.descent import Cloud
 from shapemetrics.analysis.geometry.frame import Frame, check_has_geometry, responses_only
 from shapemetrics.core.distances import Distances
 from shapemetrics.core.metric import Metric
+from shapemetrics.core.result import ApproximationErrors, Details
 from shapemetrics.engine.execution import Execution, Precision
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.problem import Problem, make_problem
@@ -80,9 +81,7 @@ def approximate_pairwise(
     >>> D.kind, D.details["error"]["worst"] < 0.01
     ('approximation', True)
     """
-    execution = Execution(
-        n_jobs=n_jobs, precision=precision, memory_limit=memory_limit, device=device, client=client, progress=progress
-    )
+    execution = Execution.from_arguments(locals())
     n_pairs, rng = check_integer("n_pairs", n_pairs), check_random_state(random_state)
     calibrate = check_flag("calibrate", calibrate)
     problem = make_problem(metric, responses_only(networks, check_has_geometry(metric, "approximate_pairwise")))
@@ -90,7 +89,7 @@ def approximate_pairwise(
     total = math.comb(count, 2)
     if count < 3 or space.group(problem.rows[0].shape).trivial:
         result = solve(problem, execution)
-        error = {"median": 0.0, "p95": 0.0, "worst": 0.0, "pairs": total}
+        error: ApproximationErrors = {"median": 0.0, "p95": 0.0, "worst": 0.0, "pairs": total}
         return _marked(result, "exact", error, 1.0)
 
     frame = Frame.of(space.metric, problem.rows, n_jobs)
@@ -110,8 +109,10 @@ def approximate_pairwise(
     return _marked(result, "aligned to the mean", _error(scale * bounds[~fitting], exact[~fitting], accuracy), scale)
 
 
-def _marked(result: Distances, method: str, error: dict[str, float], scale: float) -> Distances:
-    details = {**result.details, "method": method, "error": error, "scale": scale}
+def _marked(
+    result: Distances, method: Literal["aligned to the mean", "exact"], error: ApproximationErrors, scale: float
+) -> Distances:
+    details = result.details | Details(method=method, error=error, scale=scale)
     return replace(result, kind="approximation", details=details)
 
 
@@ -143,7 +144,7 @@ def _exact(pairs: Array, problem: Problem, execution: Execution) -> Array:
     return solve(sample, replace(execution, precision="float64", part="exact sample"), wanted).values[cells]
 
 
-def _error(approximate: Array, exact: Array, accuracy: float) -> dict[str, float]:
+def _error(approximate: Array, exact: Array, accuracy: float) -> ApproximationErrors:
     gaps = np.abs(approximate - exact)
     errors = np.divide(gaps, np.maximum(exact, accuracy), out=np.zeros(len(gaps)), where=gaps > accuracy)
     median, p95, worst = map(float, np.percentile(errors, [50, 95, 100]))

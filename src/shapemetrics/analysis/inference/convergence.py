@@ -1,29 +1,28 @@
 """A distance against the number of stimuli or neurons that it is computed from."""
 
-from collections.abc import Iterable
-from contextlib import closing
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from shapemetrics.analysis.inference.draws import require_units, root_seed, some_neurons, stream
-from shapemetrics.analysis.inference.pair import measure
-from shapemetrics.core.matching import read_pair
+from shapemetrics.core.matching import Item, read_pair
 from shapemetrics.core.metric import Metric, check_is_metric, method_of, traits_of
-from shapemetrics.core.representation import Representation
-from shapemetrics.engine.folds import stimulus_groups
+from shapemetrics.core.result import Result, Table
+from shapemetrics.engine.draws import require_units, root_seed, some_neurons, stimulus_groups, stream
+from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.support.checks import RandomState, check_choice, check_flag, check_integer
+from shapemetrics.engine.problem import Problem
+from shapemetrics.engine.resampling import Draw, Progress, resample
+from shapemetrics.support.checks import RandomState, check_choice, check_integer
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import note, warns_once
-from shapemetrics.support.progress import progress_bar
-from shapemetrics.support.threads import as_completed, check_n_jobs
 from shapemetrics.support.types import Array
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
+# The percentiles of a curve's band.
 _BAND = (10, 90)
 _DEFAULT_SIZES = 8
 # An angle measured on fewer held-out stimuli than this is mostly noise.
@@ -31,8 +30,10 @@ _LEAST_HELD_OUT = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Convergence:
+class Convergence(Result):
     """A distance at several sample sizes, as `sm.convergence` returns it.
+
+    `.to_frame()` has the curves, with one row per size.
 
     Attributes
     ----------
@@ -57,13 +58,10 @@ class Convergence:
     held_out_low: Array | None = None
     held_out_high: Array | None = None
 
-    def to_frame(self) -> "pd.DataFrame":
-        """The curves, with one row per size."""
-        import pandas as pd
-
+    def _table(self) -> Table:
         names = ("mean", "low", "high", "held_out", "held_out_low", "held_out_high")
         columns = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-        return pd.DataFrame(columns, index=pd.Index(self.sizes, name=self.over), copy=True)
+        return Table(columns, self.sizes, index_name=self.over)
 
     def __repr__(self) -> str:
         ends = " to ".join(dict.fromkeys(f"{self.mean[k]:.3g} at {self.sizes[k]:,}" for k in (0, -1)))
@@ -122,9 +120,9 @@ def convergence(
     (array([0.7, 0.8]), array([1. , 0.8]))
     """
     metric, kind = check_is_metric(metric), check_choice("over", over, ("stimuli", "neurons"))
-    repeats, seed, threads = check_integer("n_repeats", n_repeats), root_seed(random_state), check_n_jobs(n_jobs)
-    show = None if progress is None else check_flag("progress", progress)
-    pair = read_pair(X, Y)
+    repeats, seed = check_integer("n_repeats", n_repeats), root_seed(random_state)
+    execution = Execution.from_arguments(locals())
+    pair = [Item.of(one) for one in read_pair(X, Y)]
     subsets = _Stimuli(metric, pair, groups) if kind == "stimuli" else _Neurons(metric, pair, groups)
     chosen = _check_sizes(sizes, subsets.smallest, subsets.largest)
     if traits_of(metric).ground == "euclidean":
@@ -133,31 +131,30 @@ def convergence(
             "To see convergence, use ground='angular'."
         )
 
-    refusals: dict[int, InputError] = {}
-
-    def draw(task: tuple[int, int]) -> tuple[float, float]:
-        place, repeat = task
-        try:
-            return subsets.distances(int(chosen[place]), stream(seed, int(chosen[place]), repeat))
-        except InputError as error:
-            refusals[place] = error
-            return np.nan, np.nan
-
-    values = np.full((2, len(chosen), repeats), np.nan)
     # The largest come first, so that no thread is left alone with one at the end.
-    tasks = [(k, r) for k in reversed(range(len(chosen))) for r in range(1 if subsets.is_all(chosen[k]) else repeats)]
-    with (
-        progress_bar(show, len(tasks), "Subsampling", "subsets") as advance,
-        closing(as_completed(draw, tasks, threads)) as finished,
-    ):
-        for (place, repeat), both in finished:
-            values[:, place, repeat] = both
-            advance(1)
-    for place in sorted(refusals, reverse=True):
-        if np.isnan(values[0, place]).all():
-            if subsets.is_all(chosen[place]):
-                raise refusals[place]
-            raise InputError(f"No subset of {chosen[place]:,} {kind} has a distance. {refusals[place]}")
+    tasks = [
+        (place, size, repeat)
+        for place, size in reversed(list(enumerate(chosen.tolist())))
+        for repeat in range(1 if subsets.is_all(size) else repeats)
+    ]
+    draws = (
+        Draw((curve, place, repeat), problem, steps=int(curve == 0))
+        for place, size, repeat in tasks
+        for curve, problem in enumerate(subsets.problems(size, stream(seed, size, repeat)))
+    )
+    # In-sample and held-out curves × sizes × repeats.
+    values = np.full((2, len(chosen), repeats), np.nan)
+    refusals: dict[tuple[int, int, int], InputError] = {}
+    bar = Progress(len(tasks), "Subsampling", "subsets")
+    for key, outcome in resample(draws, execution, bar, refused=refusals.__setitem__):
+        values[key] = outcome.values[0, 0]
+    for _, place, repeat in refusals:
+        values[:, place, repeat] = np.nan
+    for key in sorted(refusals, key=lambda key: (-key[1], key)):
+        if np.isnan(values[0, key[1]]).all():
+            if subsets.is_all(size := chosen[key[1]]):
+                raise refusals[key]
+            raise InputError(f"No subset of {size:,} {kind} has a distance. {refusals[key]}")
         note(f"Some subsets of the {kind} have no variance, and were left out of the curve. Use larger sizes.")
     in_sample, held_out = (_summarize(table) for table in values)
     curves = () if np.isnan(held_out).all() else tuple(held_out)
@@ -165,7 +162,9 @@ def convergence(
 
 
 class _Stimuli:
-    def __init__(self, metric: Metric, pair: tuple[Representation, ...], groups: Any) -> None:
+    """Draws subsets of the stimuli, or of their groups, of sizes from `smallest` to `largest`."""
+
+    def __init__(self, metric: Metric, pair: list[Item], groups: Any) -> None:
         method_of(metric).check({one.label: one.shape for one in pair})
         self.metric, self.pair, self.codes = metric, pair, stimulus_groups(groups, pair)
         require_units(self.codes, 2, "A curve")
@@ -177,32 +176,33 @@ class _Stimuli:
     def is_all(self, size: int) -> bool:
         return size == self.largest
 
-    def distances(self, size: int, rng: np.random.Generator) -> tuple[float, float]:
+    def problems(self, size: int, rng: np.random.Generator) -> Iterator[Problem]:
+        """The pair on one subset, and then, where there is a held-out curve, measured on the other stimuli."""
         inside = np.isin(self.codes, rng.choice(self.largest, size, replace=False))
         fitting, others = np.flatnonzero(inside), np.flatnonzero(~inside)
-        subsets = [one.take(fitting) for one in self.pair]
-        in_sample = measure(self.metric, *subsets)
-        if not self.holds_out or len(others) < _LEAST_HELD_OUT:
-            return in_sample, np.nan
-        tested = (replace(subset, test=one.take(others)) for subset, one in zip(subsets, self.pair, strict=True))
-        return in_sample, measure(self.metric, *tested)
+        X, Y = self.pair
+        yield Problem(self.metric, [X.take(fitting)], [Y.take(fitting)])
+        if self.holds_out and len(others) >= _LEAST_HELD_OUT:
+            yield Problem(self.metric, [X.split(fitting, others)], [Y.split(fitting, others)], keep_unmatched=True)
 
 
 class _Neurons:
-    def __init__(self, metric: Metric, pair: tuple[Representation, ...], groups: Any) -> None:
+    """Draws each side's own subset of its neurons."""
+
+    def __init__(self, metric: Metric, pair: list[Item], groups: Any) -> None:
         if groups is not None:
             raise InputError("groups are groups of stimuli, so they go with over='stimuli'. Drop groups.")
         self.metric, self.pair = metric, pair
-        self.counts = [one.values.shape[traits_of(metric).neuron_axis] for one in pair]
+        self.counts = [one.shape[traits_of(metric).neuron_axis] for one in pair]
         self.largest = min(self.counts)
         self.smallest = min(max(2, self.largest // 100), self.largest)
 
     def is_all(self, size: int) -> bool:
         return size == max(self.counts)
 
-    def distances(self, size: int, rng: np.random.Generator) -> tuple[float, float]:
-        subsets = [some_neurons(one, size, traits_of(self.metric).neuron_axis, rng) for one in self.pair]
-        return measure(self.metric, *subsets), np.nan
+    def problems(self, size: int, rng: np.random.Generator) -> Iterator[Problem]:
+        X, Y = (some_neurons(one, size, traits_of(self.metric).neuron_axis, rng) for one in self.pair)
+        yield Problem(self.metric, [X], [Y])
 
 
 def _check_sizes(sizes: Iterable[int] | None, smallest: int, largest: int) -> Array:

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shapemetrics.analysis.inference.draws import require_units, root_seed, stream
 from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric, check_is_metric, method_of, read_checked_pair
 from shapemetrics.core.representation import Representation
+from shapemetrics.core.result import Result, Table
+from shapemetrics.engine.draws import require_units, root_seed, stimulus_groups, stream
 from shapemetrics.engine.execution import Execution
-from shapemetrics.engine.folds import stimulus_groups
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.problem import Problem
-from shapemetrics.engine.run import solve
+from shapemetrics.engine.resampling import Draw, resample
 from shapemetrics.metrics.methods.ground import require_variance
 from shapemetrics.metrics.methods.space import AlignedSpace
 from shapemetrics.numerics.linalg import narrow_factor, norm
@@ -24,7 +24,7 @@ from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.types import Array
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
 # Distances this close, relative to their scale, are equal but for rounding.
 _TIE = 1e-7
@@ -33,8 +33,11 @@ _SURELY_MOVED = 9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PermutationTest:
+class PermutationTest(Result):
     """What `sm.permutation_test` returns.
+
+    `.to_frame()` is one row: the distance, the null's mean and standard deviation, the p-value and the number of
+    shuffles.
 
     Attributes
     ----------
@@ -51,12 +54,9 @@ class PermutationTest:
     pvalue: float
     metric: Metric
 
-    def to_frame(self) -> "pd.DataFrame":
-        """One row: the distance, the null's mean and standard deviation, the p-value and the number of shuffles."""
-        import pandas as pd
-
+    def _table(self) -> Table:
         row = {"distance": self.distance, "null_mean": self.null.mean(), "null_std": self.null.std()}
-        return pd.DataFrame([row | {"pvalue": self.pvalue, "n_permutations": len(self.null)}])
+        return Table.row(row | {"pvalue": self.pvalue, "n_permutations": len(self.null)})
 
     def __repr__(self) -> str:
         return (
@@ -109,17 +109,18 @@ def permutation_test(
     0.01
     """
     metric, count = check_is_metric(metric), check_integer("n_permutations", n_permutations)
-    execution = Execution(n_jobs=n_jobs, memory_limit=memory_limit, progress=progress)
+    execution = Execution.from_arguments(locals())
     pair = read_checked_pair(metric, X, Y)
     blocks, seed = _exchangeable(stimulus_groups(groups, pair)), root_seed(random_state)
     measured, (first, second), scale = _on_features(metric, pair)
 
-    fixed = Item(first.label, first.copy, None, first.shape, None, whole=False)
+    moved = Item.of(second)
     shuffles = [
-        Item(second.label, partial(_shuffled, second, blocks, seed, k), None, second.shape, None, whole=False)
-        for k in range(count + 1)
+        moved.derived(partial(_shuffled, blocks=blocks, seed=seed, number=k), moved.shape) for k in range(count + 1)
     ]
-    values = solve(Problem(measured, [fixed], shuffles), execution).values[0]
+    # All shuffles are columns of one draw, so that X is prepared once and they are compared in tiles.
+    ((_, outcome),) = resample([Draw(None, Problem(measured, [Item.of(first.copy())], shuffles))], execution)
+    values = outcome.values[0]
     tie = _TIE * (scale or values.max())
     if count >= _SURELY_MOVED and np.ptp(values) <= tie:
         note(
@@ -140,7 +141,7 @@ def _exchangeable(codes: Array) -> list[Array]:
             "A group can change places only with another of its size, but no two groups have the same number of "
             "rows. Trim the groups to one length, or average each into one row."
         )
-    # Factorials are capped, since only small counts matter.
+    # The number of distinct shuffles is a product of factorials. They are capped, since only small counts matter.
     orders = np.prod([np.arange(1, min(len(block), 5) + 1, dtype=float).prod() for block in blocks[:64]])
     if orders < 20:
         note(f"These stimuli can be shuffled in only {orders:.0f} ways, so p cannot be expected below 1/{orders:.0f}.")
@@ -160,7 +161,7 @@ def _shuffled(representation: Representation, blocks: list[Array], seed: int, nu
 def _on_features(metric: Metric, pair: tuple[Representation, ...]) -> tuple[Metric, list[Representation], float]:
     """A cheaper problem with the same distances, and their scale where it is known.
 
-    The features of the named metrics are shuffled along with their stimuli, so they are computed once.
+    Where the features are shuffled along with their stimuli, they are computed once and compared as they are.
     """
     method = method_of(metric)
     angular = method.traits.ground == "angular"

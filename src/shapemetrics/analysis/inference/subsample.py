@@ -1,26 +1,24 @@
 """Distances at equal numbers of neurons."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import xxhash
 
-from shapemetrics.analysis.inference.draws import root_seed, some_neurons, stream
-from shapemetrics.core.distances import Distances, provenance
+from shapemetrics.core.distances import Distances
 from shapemetrics.core.matching import Item, matched_items
 from shapemetrics.core.metric import Metric, check_is_metric, traits_of
-from shapemetrics.core.representation import Representation
+from shapemetrics.core.result import Details
+from shapemetrics.engine.draws import root_seed, some_neurons, stream
 from shapemetrics.engine.execution import Execution, Precision
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.problem import Problem, bind_and_check, check_layouts
-from shapemetrics.engine.run import solve
+from shapemetrics.engine.resampling import Draw, Progress, resample
 from shapemetrics.support.checks import RandomState, check_integer
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.files import PathLike
-from shapemetrics.support.notes import collected, note, summarize
-from shapemetrics.support.progress import progress_bar
+from shapemetrics.support.notes import collected, note
 
 
 def subsampled_pairwise(
@@ -74,44 +72,37 @@ def subsampled_pairwise(
     (1.2, 1.1)
     """
     metric, repeats, seed = check_is_metric(metric), check_integer("n_repeats", n_repeats), root_seed(random_state)
-    execution = Execution(
-        n_jobs=n_jobs,
-        precision=precision,
-        memory_limit=memory_limit,
-        device=device,
-        checkpoint=checkpoint,
-        client=client,
-        progress=progress,
-    )
+    execution = Execution.from_arguments(locals())
     with collected() as notes:
         items, axis = matched_items(networks), traits_of(metric).neuron_axis
         check_layouts(metric, items)
         count = _check_count(n_neurons, {item.label: item.shape[axis] for item in items})
-        shapes = {item.label: _subset(item, count, axis, seed, 0).shape for item in items}
-        metric = bind_and_check(metric, shapes)
+
+        def subsets(repeat: int) -> list[Item]:
+            return [some_neurons(item, count, axis, stream(seed, repeat, item.label)) for item in items]
+
+        problem = Problem(bind_and_check(metric, {item.label: item.shape for item in subsets(0)}), subsets(0))
         if count == 1:
             note("With one neuron per recording, these distances say little. Leave out the smallest recordings.")
 
         mean, spread = np.zeros((2, len(items), len(items)))
         digests = [xxhash.xxh3_128() for _ in items]
-        with progress_bar(progress, repeats, "Subsampling", "repeats") as advance:
-            for repeat in range(repeats):
-                problem = Problem(metric, [_subset(item, count, axis, seed, repeat) for item in items])
-                part = f"subset {repeat + 1} of {counted(count, 'neuron')}"
-                result = solve(problem, replace(execution, part=part, progress=False))
-                # Welford's update.
-                step = result.values - mean
-                mean += step / (repeat + 1)
-                spread += step * (result.values - mean)
-                for digest, record in zip(digests, provenance(result).rows, strict=True):
-                    digest.update(str(record.hash).encode())
-                advance(1)
-    details: dict[str, Any] = {"precision": precision, "n_neurons": count, "n_repeats": repeats}
+        draws = (
+            Draw(k, replace(problem, rows=subsets(k)), f"subset {k + 1} of {counted(count, 'neuron')}")
+            for k in range(repeats)
+        )
+        for repeat, (values, hashes) in resample(draws, execution, Progress(repeats, "Subsampling", "repeats")):
+            # Welford's running mean and sum of squared deviations.
+            step = values - mean
+            mean += step / (repeat + 1)
+            spread += step * (values - mean)
+            for digest, subset_hash in zip(digests, hashes, strict=True):
+                digest.update(subset_hash.encode())
+    details = Details(precision=precision, n_neurons=count, n_repeats=repeats)
     if repeats > 1:
         details["standard_error"] = float(np.sqrt(spread.max() / (repeats - 1) / repeats))
     # The hashes are those of the subsets, so that these values are never taken for the whole recordings'.
-    rows, _ = problem.records([digest.hexdigest() for digest in digests])
-    return Distances(mean, rows, metric, result.kind, None, summarize(notes), details=details)
+    return problem.result(mean, [digest.hexdigest() for digest in digests], notes, details)
 
 
 def _check_count(n_neurons: int | None, counts: dict[str, int]) -> int:
@@ -124,14 +115,3 @@ def _check_count(n_neurons: int | None, counts: dict[str, int]) -> int:
             f"{listing(short, 4)}. Use n_neurons={min(counts.values())} or fewer, or leave them out with .select."
         )
     return count
-
-
-def _subset(item: Item, count: int, axis: int, seed: int, repeat: int) -> Item:
-    shape = list(item.shape)
-    shape[axis] = count
-    load = partial(_read_subset, item, count, axis, seed, repeat)
-    return Item(item.label, load, item.source, tuple(shape), None, whole=False)
-
-
-def _read_subset(item: Item, count: int, axis: int, seed: int, repeat: int) -> Representation:
-    return some_neurons(item.read(), count, axis, stream(seed, repeat, item.label))

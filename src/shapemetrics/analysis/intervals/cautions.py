@@ -3,13 +3,11 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from shapemetrics.analysis.inference.floor import DEFAULT_SPLITS, can_split, split_halves
 from shapemetrics.core.metric import Metric, traits_of
 from shapemetrics.core.representation import Representation
 from shapemetrics.metrics.methods.space import space_of
 from shapemetrics.numerics.linalg import norm
-from shapemetrics.support.errors import InputError
-from shapemetrics.support.notes import captured, note
+from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
 
@@ -35,17 +33,6 @@ def note_width(metric: Metric, subject: str, labels: Iterable[str | None] = (Non
     )
     for label in labels:
         note(message, label)
-
-
-def floor_of(metric: Metric, recording: Representation, seed: int) -> float | None:
-    """The noise floor, where the recording has one."""
-    if not can_split(recording):
-        return None
-    try:
-        with captured():
-            return float(split_halves(metric, recording, DEFAULT_SPLITS, seed).mean())
-    except InputError:  # a half with no variance
-        return None
 
 
 def note_trials(floors: Mapping[str, float], labels: Iterable[str | None] = (None,)) -> None:

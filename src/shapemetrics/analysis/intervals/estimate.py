@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shapemetrics.analysis.inference.draws import root_seed
-from shapemetrics.analysis.inference.pair import measure
-from shapemetrics.analysis.intervals.cautions import floor_of, note_trials, note_width, share_of_unrelated, too_wide
+from shapemetrics.analysis.inference.noise_floor import known_floors
+from shapemetrics.analysis.intervals.cautions import note_trials, note_width, share_of_unrelated, too_wide
 from shapemetrics.analysis.intervals.jackknife import Bounds
 from shapemetrics.analysis.intervals.methods import make_bounder, make_design, settle
+from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric, check_is_metric, read_checked_pair, traits_of
+from shapemetrics.engine.draws import root_seed
+from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.support.checks import RandomState
 from shapemetrics.support.notes import warns_once
@@ -119,13 +121,12 @@ def estimate(
     if traits_of(metric).interval == "cross-fitted":
         in_sample, upper = lower.value, end(upper=True)
     else:
-        in_sample, upper = measure(metric, *pair), lower
+        in_sample, upper = metric.distance(*pair), lower
     low, high = settle(metric, in_sample, lower.low, upper.high)
     if too_wide(low, high, np.asarray(math.hypot(*(share_of_unrelated(metric, one) for one in pair)))):
         note_width(metric, f"The interval, from {low:.3g} to {high:.3g}, spans")
     floors: dict[str, float] = {}
     if any(one.repeats is not None for one in pair):
-        seed = root_seed(random_state)
-        floors = {one.label: floor for one in pair if (floor := floor_of(metric, one, seed)) is not None}
+        floors = known_floors(metric, [Item.of(one) for one in pair], root_seed(random_state), Execution())
         note_trials(floors)
     return Estimate(in_sample, upper.value, float(low), float(high), design.confidence, metric, floors)

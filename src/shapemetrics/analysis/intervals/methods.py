@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.analysis.inference.draws import require_units, unit_name
 from shapemetrics.analysis.intervals.aligned import AlignedBounder
 from shapemetrics.analysis.intervals.bounder import Bounder, Design
 from shapemetrics.analysis.intervals.gram import GramBounder
@@ -13,7 +12,7 @@ from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric, method_of, traits_of
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.traits import NoInterval
-from shapemetrics.engine.folds import deal, stimulus_groups
+from shapemetrics.engine.draws import deal, require_units, stimulus_groups, unit_name
 from shapemetrics.support.checks import RandomState, check_number, check_random_state
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array, Shape

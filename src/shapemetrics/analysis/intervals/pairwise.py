@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from shapemetrics.analysis.inference.draws import root_seed
+from shapemetrics.analysis.inference.noise_floor import known_floors
 from shapemetrics.analysis.intervals.bounder import Bounder
-from shapemetrics.analysis.intervals.cautions import floor_of, note_trials, note_width, share_of_unrelated, too_wide
+from shapemetrics.analysis.intervals.cautions import note_trials, note_width, share_of_unrelated, too_wide
 from shapemetrics.analysis.intervals.methods import make_bounder, make_design, settle
 from shapemetrics.core.comparer import Comparer
 from shapemetrics.core.distances import Distances
 from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric
+from shapemetrics.core.result import Details
+from shapemetrics.engine.draws import root_seed
 from shapemetrics.engine.execution import Execution, Precision
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.problem import Problem, make_problem
@@ -84,16 +86,7 @@ def pairwise_intervals(
     >>> bool(D.low[0, 1] < np.pi / 3 < D.high[0, 1])
     True
     """
-    execution = Execution(
-        n_jobs=n_jobs,
-        precision=precision,
-        memory_limit=memory_limit,
-        device=device,
-        checkpoint=checkpoint,
-        reuse=reuse,
-        client=client,
-        progress=progress,
-    )
+    execution = Execution.from_arguments(locals())
     problem, execution = with_earlier(make_problem(metric, networks), execution, metric)
     return solve_intervals(problem, execution, confidence=confidence, groups=groups, random_state=random_state)
 
@@ -112,7 +105,7 @@ def solve_intervals(
     metric, earlier = problem.metric, execution.reuse
     design = make_design(metric, problem.items, confidence, groups, random_state)
     resampling = xxhash.xxh3_64_hexdigest(np.array([design.codes, design.fold_of], dtype="<i8").tobytes())
-    own: dict[str, Any] = {"confidence": design.confidence, "resampling": resampling}
+    own = Details(confidence=design.confidence, resampling=resampling)
 
     def end(name: str, hashes: Counter[str | None]) -> Array:
         bounder = make_bounder(metric, problem.rows[0].shape, design, upper=name == "high")
@@ -129,38 +122,38 @@ def solve_intervals(
         result = solve(problem, execution)
         hashes = Counter(result.hashes.values())
         low, high = settle(metric, result.values, end("low", hashes), end("high", hashes))
-        floors = _add_cautions(problem, low, high, root_seed(random_state), execution.n_jobs)
-    details = result.details | own | ({"noise_floor": floors} if floors else {})
+        floors = _add_cautions(problem, low, high, root_seed(random_state), execution)
+    details = result.details | own | (Details(noise_floor=floors) if floors else Details())
     return replace(result, low=low, high=high, details=details, warnings=summarize(notes))
 
 
-def _earlier_end(earlier: Any, name: str, details: dict[str, Any], hashes: Counter[str | None]) -> Distances | None:
+def _earlier_end(earlier: Any, name: str, details: Details, hashes: Counter[str | None]) -> Distances | None:
     """The bounds of an earlier result that still hold, as a plain result that the engine can reuse."""
     if not isinstance(earlier, Distances) or getattr(earlier, name) is None:
         return None
-    if any(earlier.details.get(key) != value for key, value in (details | {"precision": "float64"}).items()):
+    if any(earlier.details.get(key) != value for key, value in (details | Details(precision="float64")).items()):
         return None
     # Two copies would be given the 0 on the diagonal, but their upper bound need not be 0.
     labels = [label for label, digest in earlier.hashes.items() if hashes[digest] == 1]
     return replace(earlier, values=getattr(earlier, name)).select(labels) if labels else None
 
 
-def _add_cautions(problem: Problem, low: Array, high: Array, seed: int, n_jobs: int | None) -> dict[str, float]:
+def _add_cautions(problem: Problem, low: Array, high: Array, seed: int, execution: Execution) -> dict[str, float]:
     """Warn of wide intervals and of trial noise, and return the noise floors.
 
     The warnings name their recordings, which keeps them out of a later result that reuses this one.
     """
 
-    def examine(item: Item) -> tuple[float, bool, float | None]:
+    def examine(item: Item) -> tuple[float, bool]:
         one = item.read()
-        return share_of_unrelated(problem.metric, one), one.repeats is not None, floor_of(problem.metric, one, seed)
+        return share_of_unrelated(problem.metric, one), one.repeats is not None
 
-    shares, are_trials, floors = zip(*map_threads(examine, problem.items, n_jobs), strict=True)
+    shares, are_trials = zip(*map_threads(examine, problem.items, execution.n_jobs), strict=True)
     labels = [item.label for item in problem.items]
     wide = too_wide(low, high, np.hypot.outer(shares, shares))
     if count := int(wide.sum()) // 2:
         verb, total = "spans" if count == 1 else "span", counted(math.comb(len(labels), 2), "interval")
         note_width(problem.metric, f"{count:,} of {total} {verb}", compress(labels, wide.sum(axis=1)))
-    known = {label: floor for label, floor in zip(labels, floors, strict=True) if floor is not None}
+    known = known_floors(problem.metric, list(compress(problem.items, are_trials)), seed, execution)
     note_trials(known, compress(labels, are_trials))
     return known

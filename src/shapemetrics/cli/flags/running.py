@@ -70,17 +70,12 @@ class RunningFlags:
         if checkpoint and out and out.resolve().is_relative_to(checkpoint.resolve()):
             checkpoint /= FILE_NAME  # it is a folder, though perhaps not yet
         with ExitStack() as stack:
-            yield Execution(
-                n_jobs=self.n_jobs,
-                precision=self.precision,
-                memory_limit=self.memory_limit,
-                device=self.device,
-                checkpoint=checkpoint or self.own_checkpoint(out),
-                checkpoint_after=0.0 if self.checkpoint else _LONG_RUN,
-                reuse=self.reuse,
-                client=None if self.scheduler is None else stack.enter_context(_connect(self.scheduler)),
-                progress=self.progress,
-            )
+            settled = {
+                "checkpoint": checkpoint or self.own_checkpoint(out),
+                "checkpoint_after": 0.0 if self.checkpoint else _LONG_RUN,
+                "client": None if self.scheduler is None else stack.enter_context(_connect(self.scheduler)),
+            }
+            yield Execution.from_arguments(vars(self) | settled)
 
 
 def _connect(address: str) -> Any:

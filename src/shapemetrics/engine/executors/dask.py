@@ -25,46 +25,23 @@ from shapemetrics.support.notes import Note
 from shapemetrics.support.threads import blas_threads
 
 T = TypeVar("T")
+R = TypeVar("R")
+# A prepared block as a worker holds it.
 Held = tuple[Block, BlockSummary]
 
 
-class DaskExecutor:
-    # A task costs Dask about 15 ms, so it holds a second's work, which the worker goes through in a thread's tiles.
-    limits = TileLimits(operations=8e10, pair_bytes=2_000_000_000)
+class Cluster:
+    """Submits tasks to a Dask client, a few at a time, and gathers their results."""
 
-    def __init__(self, comparer: Comparer, client: Any) -> None:
+    def __init__(self, client: Any) -> None:
         self._distributed = import_extra("distributed", "dask", "A Dask cluster")
-        self._comparer, self._client = comparer, client
-        self._blocks: list[Any] = []
-        self._summaries: dict[int, BlockSummary] = {}
+        self._client = client
 
-    def prepare(self, plan: Plan, items: Sequence[Item]) -> Generator[tuple[int, BlockSummary]]:
-        self._blocks = [
-            self._submit("prepare", partial(_prepare, self._comparer, [items[k] for k in block]))
-            for block in plan.blocks
-        ]
-        asked = ((k, self._submit("summary", operator.itemgetter(1), block)) for k, block in enumerate(self._blocks))
-        for number, summary in self._gather(asked):
-            self._summaries[number] = summary
-            yield number, summary
+    def as_completed(self, name: str, function: Callable[[T], R], tasks: Iterable[T]) -> Generator[tuple[T, R]]:
+        """Yield each task with the function's result for it, as it finishes."""
+        return self.gather((task, self.submit(name, partial(function, task))) for task in tasks)
 
-    def order(self, plan: Plan) -> Iterable[tuple[int, int]]:
-        return plan.tiles()
-
-    def compare(self, plan: Plan, tiles: Iterable[Tile]) -> Generator[tuple[Tile, Compared]]:
-        def submit(tile: Tile) -> Any:
-            hashes = self._summaries[tile.left].hashes + self._summaries[tile.right].hashes
-            side = min(thread_block_size(plan.costs[block]) for block in (tile.left, tile.right))
-            task = partial(_compare, self._comparer, tile, hashes, side)
-            return self._submit("compare", task, self._blocks[tile.left], self._blocks[tile.right])
-
-        return self._gather((tile, submit(tile)) for tile in tiles)
-
-    def close(self) -> None:
-        # The scheduler forgets a task, and whatever it holds, once its future is gone.
-        self._blocks.clear()
-
-    def _submit(self, name: str, function: Callable[..., Any], *futures: Any) -> Any:
+    def submit(self, name: str, function: Callable[..., Any], *futures: Any) -> Any:
         with warnings.catch_warnings():
             # Arrays that are in memory have to travel with their task.
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -72,7 +49,7 @@ class DaskExecutor:
             key = f"shapemetrics-{name}-{uuid.uuid4().hex}"
             return self._client.submit(function, *futures, key=key, pure=False)
 
-    def _gather(self, submissions: Iterable[tuple[T, Any]]) -> Generator[tuple[T, Any]]:
+    def gather(self, submissions: Iterable[tuple[T, Any]]) -> Generator[tuple[T, Any]]:
         """Yield results as they come, with a few tasks per worker thread submitted at any time."""
         queue, window = iter(submissions), 0
         running: dict[str, T] = {}
@@ -95,12 +72,51 @@ class DaskExecutor:
                 ) from error
 
 
+class DaskExecutor:
+    # A task costs Dask about 15 ms, so it holds a second's work, which the worker goes through in a thread's tiles.
+    limits = TileLimits(operations=8e10, pair_bytes=2_000_000_000)
+
+    def __init__(self, comparer: Comparer, client: Any) -> None:
+        self._comparer, self._cluster = comparer, Cluster(client)
+        self._blocks: list[Any] = []
+        self._summaries: dict[int, BlockSummary] = {}
+
+    def prepare(self, plan: Plan, items: Sequence[Item]) -> Generator[tuple[int, BlockSummary]]:
+        self._blocks = [
+            self._cluster.submit("prepare", partial(_prepare, self._comparer, [items[k] for k in block]))
+            for block in plan.blocks
+        ]
+        asked = (
+            (k, self._cluster.submit("summary", operator.itemgetter(1), block)) for k, block in enumerate(self._blocks)
+        )
+        for number, summary in self._cluster.gather(asked):
+            self._summaries[number] = summary
+            yield number, summary
+
+    def order(self, plan: Plan) -> Iterable[tuple[int, int]]:
+        return plan.tiles()
+
+    def compare(self, plan: Plan, tiles: Iterable[Tile]) -> Generator[tuple[Tile, Compared]]:
+        def submit(tile: Tile) -> Any:
+            hashes = self._summaries[tile.left].hashes + self._summaries[tile.right].hashes
+            side = min(thread_block_size(plan.costs[block]) for block in (tile.left, tile.right))
+            task = partial(_compare, self._comparer, tile, hashes, side)
+            return self._cluster.submit("compare", task, self._blocks[tile.left], self._blocks[tile.right])
+
+        return self._cluster.gather((tile, submit(tile)) for tile in tiles)
+
+    def close(self) -> None:
+        # The scheduler forgets a task, and whatever it holds, once its future is gone.
+        self._blocks.clear()
+
+
 def _prepare(comparer: Comparer, items: Sequence[Item]) -> Held:
     with blas_threads(1):
         return prepare_block(comparer, items)
 
 
 def _compare(comparer: Comparer, tile: Tile, hashes: tuple[str, ...], side: int, left: Held, right: Held) -> Compared:
+    """Compare a large tile on a worker, in squares of `side` × `side` pairs, if its blocks still have these hashes."""
     if left[1].hashes + right[1].hashes != hashes:
         raise InputError("A file changed during the run, and was read again for a lost worker. Run again.")
     values, notes = np.empty(len(tile.rows)), list[Note]()

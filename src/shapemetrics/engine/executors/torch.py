@@ -1,15 +1,15 @@
 """The executor for a torch device. Blocks are prepared on the CPU, and compared on the device."""
 
 import re
-from collections import OrderedDict
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from cachetools import LRUCache
+
 from shapemetrics.core.comparer import Block, Comparer
 from shapemetrics.engine.executors.base import Compared, Tile, compare_tile
-from shapemetrics.engine.executors.store import block_bytes
-from shapemetrics.engine.executors.threads import ThreadExecutor
+from shapemetrics.engine.executors.threads import ThreadExecutor, block_bytes
 from shapemetrics.engine.plan import Plan, TileLimits
 from shapemetrics.support.errors import InputError, import_extra
 from shapemetrics.support.memory import format_size
@@ -30,13 +30,13 @@ class DeviceExecutor(ThreadExecutor):
             )
         self._torch = import_extra("torch", "torch", f"device={name!r}")
         self._device = self._torch.device(name.removeprefix("torch:"))
-        self._resident: OrderedDict[int, Block] = OrderedDict()
         self._capacity = 0
         if name != TORCH_ON_CPU:
             free = self._free_memory(name)
             # Half of the card keeps blocks, and a quarter is one tile's scratch.
             self._capacity = free // 2
             self.limits = TileLimits(2e12, free // 16, free // 4, blocks=4, pairs_on_host=False)
+        self._resident = LRUCache[int, Block](self._capacity, getsizeof=block_bytes)
 
     def order(self, plan: Plan) -> Iterable[tuple[int, int]]:
         return plan.tiles(self._capacity or None)
@@ -70,14 +70,14 @@ class DeviceExecutor(ThreadExecutor):
         return int(cuda.mem_get_info(self._device)[0] + cached)
 
     def _fetch(self, number: int) -> Block:
-        block = self._resident.pop(number, None)
-        if block is None:
-            block = dict(self._store.get(number))
-            while self._resident and sum(map(block_bytes, [block, *self._resident.values()])) > self._capacity:
-                self._resident.popitem(last=False)
-            for name in self._comparer.device_arrays:
-                block[name] = self._torch.asarray(block[name], device=self._device)
-        self._resident[number] = block
+        """A block with its large arrays on the device, where the most recently used ones stay."""
+        if number in self._resident:
+            return self._resident[number]
+        block = dict(self._store.get(number))
+        for name in self._comparer.device_arrays:
+            block[name] = self._torch.asarray(block[name], device=self._device)
+        if block_bytes(block) <= self._capacity:
+            self._resident[number] = block
         return block
 
     @contextmanager

@@ -1,39 +1,40 @@
 """How far a recording is from itself, given its trial-to-trial noise."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shapemetrics.analysis.inference.draws import root_seed, stream
-from shapemetrics.analysis.inference.pair import measure
 from shapemetrics.core.labels import label_text
-from shapemetrics.core.matching import list_items
+from shapemetrics.core.matching import Item, list_items
 from shapemetrics.core.metric import Metric, check_is_metric, method_of
 from shapemetrics.core.representation import Representation
+from shapemetrics.core.result import Result, Table
 from shapemetrics.core.trials import Moments, Trials
+from shapemetrics.engine.draws import root_seed, stream
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
+from shapemetrics.engine.problem import Problem
+from shapemetrics.engine.resampling import Draw, Progress, resample
 from shapemetrics.support.checks import RandomState, check_integer
 from shapemetrics.support.errors import InputError, counted, listing
-from shapemetrics.support.notes import warns_once
-from shapemetrics.support.progress import progress_bar
-from shapemetrics.support.threads import as_completed
+from shapemetrics.support.notes import captured, warns_once
 from shapemetrics.support.types import Array
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
-DEFAULT_SPLITS = 20
+_DEFAULT_SPLITS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NoiseFloor:
+class NoiseFloor(Result):
     """Each recording's split-half distance, as `sm.noise_floor` returns it.
 
     `floor["label"]` is one recording's, `dict(floor)` has all, and `float(floor)` is that of a single recording.
+    `.to_frame()` has one row per recording: the mean over the splits, and their standard deviation.
 
     Attributes
     ----------
@@ -56,12 +57,8 @@ class NoiseFloor:
     def keys(self) -> tuple[str, ...]:
         return self.labels
 
-    def to_frame(self) -> "pd.DataFrame":
-        """One row per recording: the mean over the splits, and their standard deviation."""
-        import pandas as pd
-
-        table = {"noise_floor": self.values, "std": self.splits.std(axis=1)}
-        return pd.DataFrame(table, index=pd.Index(self.labels, name="label"))
+    def _table(self) -> Table:
+        return Table({"noise_floor": self.values, "std": self.splits.std(axis=1)}, self.labels)
 
     def __getitem__(self, label: object) -> float:
         if (text := label_text(label)) not in self.labels:
@@ -96,7 +93,7 @@ def noise_floor(
     trials: Any,
     metric: Metric = DEFAULT_METRIC,
     *,
-    n_splits: int = DEFAULT_SPLITS,
+    n_splits: int = _DEFAULT_SPLITS,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -134,61 +131,76 @@ def noise_floor(
     array([0.1, 0.7])
     """
     metric, splits, seed = check_is_metric(metric), check_integer("n_splits", n_splits), root_seed(random_state)
-    execution = Execution(n_jobs=n_jobs, progress=progress)
+    execution = Execution.from_arguments(locals())
     single = not isinstance(trials, Mapping) and (
         isinstance(trials, Trials | Moments) or len(getattr(trials, "shape", ())) in (2, 3)
     )
     items = list_items({"trials": trials} if single else trials)
     metric = method_of(metric).bind({item.label: item.shape for item in items})
+
+    def explain(key: tuple[int, int], error: InputError) -> None:
+        raise InputError(f"With the repeats split in two halves: {error}") from error
+
     values = np.empty((len(items), splits))
-    with (
-        progress_bar(progress, len(items), "Splitting", "recordings") as advance,
-        closing(
-            as_completed(
-                lambda k: split_halves(metric, _as_trials(items[k].read()), splits, seed),
-                range(len(items)),
-                execution.threads,
-            )
-        ) as finished,
-    ):
-        for place, distances in finished:
-            values[place] = distances
-            advance(1)
+    draws = _splits(metric, (_as_trials(item.read()) for item in items), splits, seed)
+    for place, outcome in resample(draws, execution, Progress(values.size, "Splitting", "splits"), explain):
+        values[place] = outcome.values[0, 0]
     return NoiseFloor(tuple(item.label for item in items), values, metric)
 
 
-def can_split(recording: Representation) -> bool:
+def _can_split(recording: Representation) -> bool:
     return recording.repeats is not None and min(map(len, recording.repeats)) > 1
 
 
-def split_halves(metric: Metric, recording: Representation, splits: int, seed: int) -> Array:
-    """The distance between the halves of each split. It does not depend on the label, or on other recordings."""
-    assert recording.repeats is not None
-    distances = np.empty(splits)
-    counts = np.array([len(repeats) for repeats in recording.repeats])
-    trials, stimulus = np.concatenate(recording.repeats), np.repeat(np.arange(len(counts)), counts)
-    place = np.arange(len(trials)) - (np.cumsum(counts) - counts)[stimulus]
-    for split in range(splits):
-        rng = stream(seed, split)
-        shuffled = trials[np.lexsort((rng.random(len(trials)), stimulus))]
-        # The odd repeat goes to either half, so that neither is the noisier one throughout.
-        first = (counts + rng.integers(2, size=len(counts))) // 2
-        in_first = place < first[stimulus]
-        halves = _half(recording, shuffled[in_first], first), _half(recording, shuffled[~in_first], counts - first)
-        try:
-            distances[split] = measure(metric, *halves)
-        except InputError as error:
-            raise InputError(f"With the repeats split in two halves: {error}") from error
-    return distances
+def known_floors(metric: Metric, items: Sequence[Item], seed: int, execution: Execution) -> dict[str, float]:
+    """By label, the noise floors of those recordings that have one: enough repeats, and variance in every half."""
+    values = np.full((len(items), _DEFAULT_SPLITS), np.nan)
+    with captured():
+        draws = _splits(metric, (item.read() for item in items), _DEFAULT_SPLITS, seed)
+        for place, outcome in resample(draws, replace(execution, progress=False), refused=lambda key, error: None):
+            values[place] = outcome.values[0, 0]
+    return {item.label: float(row.mean()) for item, row in zip(items, values, strict=True) if not np.isnan(row).any()}
 
 
-def _half(recording: Representation, trials: Array, counts: Array) -> Representation:
-    starts = np.cumsum(counts) - counts
+def _splits(
+    metric: Metric, recordings: Iterable[Representation], splits: int, seed: int
+) -> Iterator[Draw[tuple[int, int]]]:
+    """One half against the other, keyed by the numbers of the recording and the split, for those that can be split.
+
+    A recording's splits do not depend on its label, or on the other recordings.
+    """
+    for number, recording in enumerate(recordings):
+        if recording.repeats is None or not _can_split(recording):
+            continue
+        counts = np.array([len(repeats) for repeats in recording.repeats])
+        trials, stimulus = np.concatenate(recording.repeats), np.repeat(np.arange(len(counts)), counts)
+        # Each trial's position among the repeats of its stimulus.
+        position = np.arange(len(trials)) - (np.cumsum(counts) - counts)[stimulus]
+        whole = Item.of(recording)
+        for split in range(splits):
+            rng = stream(seed, split)
+            shuffled = np.lexsort((rng.random(len(trials)), stimulus))
+            # The odd repeat goes to either half, so that neither is the noisier one throughout.
+            first = (counts + rng.integers(2, size=len(counts))) // 2
+            in_first = position < first[stimulus]
+            one, other = (
+                whole.derived(
+                    partial(_half, trials, shuffled[mask], sizes), (len(counts), int(sizes.max()), trials.shape[1])
+                )
+                for mask, sizes in ((in_first, first), (~in_first, counts - first))
+            )
+            yield Draw((number, split), Problem(metric, [one], [other]))
+
+
+def _half(all_trials: Array, chosen: Array, counts: Array, recording: Representation) -> Representation:
+    """The recording with only the chosen trials, which are grouped by stimulus, `counts` to each."""
+    trials, starts = all_trials[chosen], np.cumsum(counts) - counts
     means = np.add.reduceat(trials, starts) / counts[:, None]
     return replace(recording, values=means, repeats=tuple(np.split(trials, starts[1:])))
 
 
 def _as_trials(recording: Representation) -> Representation:
+    """The recording with its repeats, or an error if it cannot be split."""
     if recording.repeats is None:
         if recording.values.ndim != 3:
             raise InputError(
@@ -196,7 +208,7 @@ def _as_trials(recording: Representation) -> Representation:
                 "trials. Pass sm.Trials(responses, conditions), or an array of stimuli × repeats × neurons."
             )
         recording = replace(recording, values=recording.values.mean(axis=1), repeats=tuple(recording.values))
-    if not can_split(recording):
+    if not _can_split(recording):
         once = [k for k, repeats in enumerate(recording.repeats or ()) if len(repeats) < 2]
         names = once if recording.stimuli is None else [recording.stimuli[k] for k in once]
         raise InputError(

@@ -1,0 +1,89 @@
+"""What resampling draws: groups of stimuli, folds and subsets of neurons.
+
+Each draw has its own random stream, so none depends on the order in which they are made, or on the number of threads.
+"""
+
+from collections.abc import Collection, Sequence, Set
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from shapemetrics.core.labels import label_text, per_label
+from shapemetrics.core.matching import Item
+from shapemetrics.core.representation import Representation
+from shapemetrics.support.checks import RandomState, check_integer, check_random_state, is_missing
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array
+
+
+def root_seed(random_state: RandomState) -> int:
+    """The one number that all streams of a call come from."""
+    return int(check_random_state(random_state).integers(2**63))
+
+
+def stream(seed: int, *keys: int | str) -> np.random.Generator:
+    """The generator that belongs to these keys, such as a repeat and a label."""
+    numbers = [xxhash.xxh3_64_intdigest(k.encode(errors="backslashreplace")) if isinstance(k, str) else k for k in keys]
+    return np.random.default_rng([seed, *numbers])
+
+
+def stimulus_groups(groups: object, sides: Sequence[Item | Representation]) -> Array:
+    """`group_codes` for representations whose rows are matched."""
+    labels = next((side.stimuli for side in sides if side.stimuli is not None), None)
+    return group_codes(groups, sides[0].shape[0], labels)
+
+
+def group_codes(groups: Any, stimuli: int, labels: tuple[str, ...] | None) -> Array:
+    """Each stimulus's group as a number from 0. With no groups, each stimulus is its own."""
+    if groups is None:
+        return np.arange(stimuli)
+    rows = groups if isinstance(groups, Collection) and getattr(groups, "shape", None) != () else ()
+    if isinstance(groups, Set) or any(prod(getattr(row, "shape", ())) > 1 for row in rows):
+        raise InputError(
+            "groups must be one label per stimulus (row), in order, not a set or a table. "
+            "To group by several columns, pass a list of tuples."
+        )
+    if hasattr(groups, "items") and (labels is not None or not hasattr(groups, "shape")):
+        groups = per_label("groups", groups, labels or [str(row) for row in range(stimuli)])
+    named = list(groups) if np.iterable(groups) and not isinstance(groups, str) else []
+    if len(named) != stimuli or any(map(is_missing, named)):
+        raise InputError(
+            f"groups must name the group of each of the {stimuli} stimuli (rows), with none missing, "
+            f"but it has {len(named)} values."
+        )
+    return np.unique([label_text(name) for name in named], return_inverse=True)[1]
+
+
+def unit_name(codes: Array) -> str:
+    """What is drawn independently, for messages."""
+    return "stimuli" if codes.max() + 1 == len(codes) else "groups of stimuli"
+
+
+def require_units(codes: Array, least: int, purpose: str) -> None:
+    if (found := int(codes.max()) + 1) < least:
+        raise InputError(f"{purpose} needs at least {least} {unit_name(codes)}, but there are {found}. Use more.")
+
+
+def deal(codes: Array, folds: int, rng: np.random.Generator) -> Array:
+    """Deal whole groups into folds of nearly equal numbers of stimuli, at random."""
+    sizes = np.bincount(codes)
+    if check_integer("folds", folds, 2) > len(sizes):
+        unit = "stimuli" if len(sizes) == len(codes) else "groups of stimuli"
+        raise InputError(f"folds is {folds}, but there are only {len(sizes)} {unit}. Use fewer folds.")
+    shuffled = rng.permutation(len(sizes))
+    fold_of, totals = np.empty(len(sizes), dtype=np.intp), np.zeros(folds, dtype=np.intp)
+    for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+        fold_of[group] = totals.argmin()
+        totals[fold_of[group]] += sizes[group]
+    return fold_of[codes]
+
+
+def some_neurons(item: Item, count: int, axis: int, rng: np.random.Generator) -> Item:
+    """The item for `count` neurons along this axis, drawn without replacement and left in their order."""
+    shape = list(item.shape)
+    chosen = np.sort(rng.choice(shape[axis], count, replace=False))
+    shape[axis] = count
+    return item.derived(partial(Representation.take_neurons, columns=chosen, axis=axis), tuple(shape))

@@ -1,0 +1,141 @@
+"""The one driver of resampling. Folds, shuffles, subsets and halves only say what to draw, as lazy problems.
+
+A draw of many pairs has all workers to itself, in tiles, so such draws run in turn. Draws of a single pair are too
+small for that, and are shared out among the workers instead.
+"""
+
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from shapemetrics.core.comparer import stack
+from shapemetrics.core.distances import provenance
+from shapemetrics.core.metric import method_of
+from shapemetrics.engine.execution import Execution
+from shapemetrics.engine.executors.dask import Cluster
+from shapemetrics.engine.problem import Problem
+from shapemetrics.engine.run import solve
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import Note, captured, note_all
+from shapemetrics.support.progress import progress_bar
+from shapemetrics.support.threads import as_completed, blas_threads
+from shapemetrics.support.types import Array
+
+Key = TypeVar("Key")
+
+# A task costs Dask about 15 ms. Neighbouring draws mostly share their data, which then travels once.
+_DRAWS_PER_DASK_TASK = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Draw(Generic[Key]):
+    """One resample of the data."""
+
+    # Whatever the caller needs to know it again by.
+    key: Key
+    problem: Problem
+    # Its name in a checkpoint, such as 'fold 2'.
+    part: str = ""
+    # The pairs to compute, as for `solve`.
+    wanted: Array | None = None
+    # How far it moves the progress bar.
+    steps: int = 1
+
+
+class Progress(NamedTuple):
+    """One progress bar over all draws."""
+
+    total: int
+    title: str
+    unit: str
+
+
+class Outcome(NamedTuple):
+    values: Array
+    # The content hashes of the problem's items. A single pair's are not computed.
+    hashes: Sequence[str] = ()
+
+
+def resample(
+    draws: Iterable[Draw[Key]],
+    execution: Execution,
+    progress: Progress | None = None,
+    refused: Callable[[Key, InputError], None] | None = None,
+) -> Iterator[tuple[Key, Outcome]]:
+    """Yield each draw's key and distances. Draws are taken as they are needed, and single pairs finish in any order.
+
+    Either all draws are of one row against one column, or none is. Those are always computed in float64 on the CPU.
+    Without `progress`, each run of tiles shows its own. A draw whose data have no distance is an error, unless
+    `refused` is given: that may raise a better one, or return to have the draw passed over.
+    """
+    queue = iter(draws)
+    if (first := next(queue, None)) is None:
+        return
+    single = first.problem.columns is not None and first.problem.shape == (1, 1)
+    schedule = _side_by_side if single else _in_turn
+    inner = replace(execution, progress=False) if progress else execution
+    with (
+        progress_bar(execution.progress if progress else False, *(progress or Progress(0, "", ""))) as advance,
+        closing(schedule(itertools.chain([first], queue), inner)) as finished,
+    ):
+        for draw, outcome in finished:
+            if not isinstance(outcome, InputError):
+                yield draw.key, outcome
+            elif refused is None:
+                raise outcome
+            else:
+                refused(draw.key, outcome)
+            advance(draw.steps)
+
+
+def _in_turn(draws: Iterator[Draw[Key]], execution: Execution) -> Generator[tuple[Draw[Key], Outcome | InputError]]:
+    for draw in draws:
+        try:
+            result = solve(draw.problem, replace(execution, reuse=None, part=draw.part), draw.wanted)
+        except InputError as error:
+            yield draw, error
+        else:
+            records = provenance(result)
+            yield draw, Outcome(result.values, [str(record.hash) for record in records.rows + (records.columns or ())])
+
+
+def _side_by_side(
+    draws: Iterator[Draw[Key]], execution: Execution
+) -> Generator[tuple[Draw[Key], Outcome | InputError]]:
+    size = 1 if execution.client is None else _DRAWS_PER_DASK_TASK
+    batches = iter(lambda: list(itertools.islice(draws, size)), [])
+    if execution.client is None:
+        finished = as_completed(_measure_all, batches, execution.threads)
+    else:
+        finished = Cluster(execution.client).as_completed("resample", _measure_on_worker, batches)
+    with closing(finished):
+        for batch, (outcomes, notes) in finished:
+            note_all(notes)
+            yield from zip(batch, outcomes, strict=True)
+
+
+def _measure_on_worker(draws: list[Draw[Key]]) -> tuple[list[Outcome | InputError], list[Note]]:
+    with blas_threads(1):
+        return _measure_all(draws)
+
+
+def _measure_all(draws: list[Draw[Key]]) -> tuple[list[Outcome | InputError], list[Note]]:
+    with captured() as notes:
+        outcomes = [_measure(draw.problem) for draw in draws]
+    return outcomes, list(notes)
+
+
+def _measure(problem: Problem) -> Outcome | InputError:
+    """The distance of a single pair, with no plan, tiles or hashes."""
+    only = np.zeros(1, dtype=np.intp)
+    try:
+        method_of(problem.metric).check({item.label: item.shape for item in problem.items})
+        comparer = problem.comparer("float64")
+        left, right = (stack([comparer.prepare(item.read())]) for item in problem.items)
+        return Outcome(comparer.compare(left, right, only, only).reshape(1, 1))
+    except InputError as error:
+        return error
