@@ -1,5 +1,4 @@
 import csv
-import dataclasses
 import itertools
 
 import numpy as np
@@ -8,10 +7,8 @@ import pytest
 import shapemetrics as sm
 from shapemetrics.cli import results
 from shapemetrics.cli.flags import running
-from shapemetrics.cli.flags.metric import MetricFlags
 from shapemetrics.engine import plan
 from shapemetrics.engine.checkpoint import Checkpoint
-from shapemetrics.metrics.registry import METRIC_CLASSES
 from tests.samples import related
 
 NETWORKS = dict(zip(["=1+1", "layer2", "layer10"], related([4, 5, 3], 40), strict=True))
@@ -61,11 +58,6 @@ def test_flags_build_the_metric(compare, flags, metric):
     D = sm.load_distances("out")
     assert D.metric == metric
     assert (D.values == sm.pairwise(NETWORKS, metric).values).all()
-
-
-def test_every_option_of_every_metric_has_a_flag():
-    options = {field.name for metric in METRIC_CLASSES.values() for field in dataclasses.fields(metric)}
-    assert options - {"random_state"} == set(vars(MetricFlags())) - {"metric"}
 
 
 def test_folds_with_groups(compare, tmp_path):

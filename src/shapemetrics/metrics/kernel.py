@@ -48,7 +48,7 @@ class Kernel(Whitened):
     alpha: float = 1.0
     bandwidth: float | None = option(
         None,
-        "Of the rbf and polynomial kernels, in the data's units. "
+        "The length scale of the rbf and polynomial kernels, in the data's units. "
         "By default, each representation's median distance between stimuli.",
     )
     degree: int = option(DEFAULT_DEGREE, "The power of the polynomial kernel.")

@@ -38,7 +38,7 @@ class Permutation(CommonOptions):
     """
 
     signed: bool = option(False, "Neurons may also change sign.")
-    width: int | None = option(None, "Under permutations, pad to this many neurons; by default, the widest's.")
+    width: int | None = option(None, "Pad to this many neurons before permuting. By default, the most that any has.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
