@@ -9,6 +9,7 @@ import numpy as np
 
 from shapemetrics.analysis.geometry.quotient import Quotient
 from shapemetrics.metrics.groups.base import BestMap
+from shapemetrics.numerics.lbfgs import CurvaturePair, two_loop_recursion
 from shapemetrics.numerics.linalg import norm
 from shapemetrics.support.types import Array
 
@@ -133,16 +134,16 @@ class Cloud:
         where the mean is weakly determined, so an L-BFGS step is tried first.
         """
         size = math.sqrt(self._mean_square())
-        history: deque[tuple[Array, Array]] = deque(maxlen=_REMEMBERED_STEPS)
+        history: deque[CurvaturePair] = deque(maxlen=_REMEMBERED_STEPS)
         iterations = 0
         while norm(current.pull) > tolerance * size and iterations < max_iter:
             trial = self.at(self.quotient.exp(current.point, _quasi_newton(current.pull, history)))
             if history and trial.variance > current.variance + _ROUNDING * size * math.sqrt(current.variance):
                 history.clear()
                 trial = self.at(self.quotient.exp(current.point, current.pull))
-            step, change = trial.point - current.point, current.pull - trial.pull
-            if np.vdot(step, change) > 1e-8 * norm(step) * norm(change):
-                history.append((step, change))
+            step, change = (trial.point - current.point).ravel(), (current.pull - trial.pull).ravel()
+            if (curvature := np.vecdot(step, change)) > 1e-8 * norm(step) * norm(change):
+                history.append((step, change, curvature))
             current, iterations = trial, iterations + 1
             advance(1)
         return replace(current, converged=norm(current.pull) <= tolerance * size, n_iterations=iterations)
@@ -172,15 +173,10 @@ class Cloud:
         return self.quotient.normalize(point + lacking @ unused * (_NUDGE * norm(point) / norm(lacking)))
 
 
-def _quasi_newton(pull: Array, history: deque[tuple[Array, Array]]) -> Array:
-    """The L-BFGS step, from recent steps and the changes of gradient that they caused (Nocedal 1980)."""
-    direction, shares = pull.copy(), []
-    for step, change in reversed(history):
-        shares.append(np.vdot(step, direction) / np.vdot(step, change))
-        direction -= shares[-1] * change
+def _quasi_newton(pull: Array, history: deque[CurvaturePair]) -> Array:
+    """The L-BFGS step. Its initial inverse Hessian is ⟨s, y⟩ / ⟨y, y⟩ of the latest pair, but at least 1."""
+    scale = 1.0
     if history:
-        step, change = history[-1]
-        direction *= max(np.vdot(step, change) / np.vdot(change, change), 1.0)
-    for (step, change), share in zip(history, reversed(shares), strict=True):
-        direction += (share - np.vdot(change, direction) / np.vdot(step, change)) * step
-    return direction
+        _, change, curvature = history[-1]
+        scale = max(float(curvature) / (change @ change), 1.0)
+    return two_loop_recursion(pull.ravel(), scale, history).reshape(pull.shape)

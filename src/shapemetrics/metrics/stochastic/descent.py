@@ -7,6 +7,7 @@ import numpy as np
 
 from shapemetrics.metrics.stochastic.objective import Slopes
 from shapemetrics.numerics.assignment import assign
+from shapemetrics.numerics.lbfgs import two_loop_recursion
 from shapemetrics.numerics.linalg import polar
 from shapemetrics.support.types import Array
 
@@ -99,7 +100,7 @@ class Descent:
         for _ in range(MOST_STEPS):
             turned = self.maps[which].mT @ self.pulls[which]
             slope, guess = _skew(turned, tolerance.dtype), _inverse_curvature(turned, tolerance.dtype)
-            step = _two_loops(slope, scale[:, None] * guess, history)
+            step = two_loop_recursion(slope, scale[:, None] * guess, history, reciprocal=True)
             going = (np.vecdot(slope, step) / 4 > tolerance.enough(self.losses[which])) & (reach > 1e-3)
             if not going.any():
                 return
@@ -133,14 +134,3 @@ def _inverse_curvature(turned: Array, dtype: type) -> Array:
     # Along axes that are weaker than the pull's rounding, the slope is noise.
     diagonal += 100 * np.finfo(dtype).eps * (diagonal.max(axis=1, keepdims=True) + 1e-6)
     return 1 / (diagonal[:, :, None] + diagonal[:, None]).reshape(len(turned), -1)
-
-
-def _two_loops(slope: Array, guess: Array, history: list[tuple[Array, Array, Array]]) -> Array:
-    step, weights = slope.copy(), []
-    for s, y, rho in reversed(history):
-        weights.append(rho * np.vecdot(s, step))
-        step -= weights[-1][:, None] * y
-    step *= guess
-    for s, y, rho in history:
-        step += (weights.pop() - rho * np.vecdot(y, step))[:, None] * s
-    return step
