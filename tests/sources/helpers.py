@@ -6,7 +6,7 @@ import scipy.sparse
 
 from shapemetrics.core.collection import entries
 from shapemetrics.core.representation import outline
-from shapemetrics.sources import cache
+from shapemetrics.sources import files
 from shapemetrics.sources.read import read
 
 
@@ -14,7 +14,7 @@ def read_all(paths, **options):
     """Load as a cluster's worker would, and check what the headers promised against what came."""
     loaded = {}
     for label, entry in entries(read(paths, **options)).items():
-        cache.forget()
+        files.forget()
         loaded[label] = pickle.loads(pickle.dumps(entry.load))()
         if entry.shape is not None:
             assert (entry.shape, entry.stimuli) == outline(loaded[label], label)

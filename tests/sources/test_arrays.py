@@ -1,4 +1,5 @@
 import itertools
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from shapemetrics import InputError
-from shapemetrics.sources.arrays import matlab5
+from shapemetrics.sources.files import forget
 from shapemetrics.sources.read import read
 from tests.sources.helpers import cells, read_all, read_one, save_v73
 
@@ -209,12 +210,14 @@ def test_matlab_logicals_and_rows_of_characters(X):
 def test_threads_share_one_parse(rng, monkeypatch):
     arrays = rng.normal(size=(40, 6, 3))
     scipy.io.savemat("x.mat", {"data": cells(*arrays)}, do_compression=True)
-    calls, inflate = [], matlab5._Variable._inflate
-    monkeypatch.setattr(matlab5._Variable, "_inflate", lambda self: calls.append(1) or inflate(self))
     networks = read("x.mat")
+    forget()
+    calls, inflater = [], zlib.decompressobj
+    monkeypatch.setattr(zlib, "decompressobj", lambda: calls.append(1) or inflater())
     with ThreadPoolExecutor(4) as pool:
         assert_array_equal(list(pool.map(networks.__getitem__, networks)), arrays)
-    assert len(calls) == 1
+    # Its header when the file is opened, and then its size and its content.
+    assert len(calls) == 3
 
 
 def test_a_rewritten_file_is_read_anew(save, X):

@@ -5,9 +5,8 @@ from itertools import groupby
 
 from shapemetrics.cli.flags.reading import ReadOptions
 from shapemetrics.core.matching import Item, list_items, match_rows
-from shapemetrics.sources.found import Found
-from shapemetrics.sources.listing import collect, find_in
-from shapemetrics.sources.read import plan
+from shapemetrics.sources.format import LabelledEntry
+from shapemetrics.sources.read import collect, entries_in, files_and_options
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.memory import format_size
 from shapemetrics.support.notes import warns_once
@@ -29,12 +28,12 @@ def inspect(*paths: str, reading: ReadOptions | None = None, values: bool = Fals
     """
     if not paths:
         raise InputError("Name the files, folders or globs to inspect.")
-    files, options = plan(paths, **(reading or ReadOptions()).arguments())
-    found: list[Found] = []
+    files, options = files_and_options(paths, **(reading or ReadOptions()).arguments())
+    found: list[LabelledEntry] = []
     errors = []
     for label, path in files:
         try:
-            found += find_in(label, path, options)
+            found += entries_in(label, path, options)
         except InputError as error:
             errors.append(str(error))
     networks = collect(found)
@@ -48,7 +47,7 @@ def inspect(*paths: str, reading: ReadOptions | None = None, values: bool = Fals
         except InputError as error:
             errors.append(str(error))
     if items:
-        _show(items, {one.label: one.how for one in found})
+        _show(items, {one.label: one.description for one in found})
         try:
             match_rows(items)
         except InputError as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from shapemetrics.core.collection import Collection
-from shapemetrics.sources.arguments import texts
+from shapemetrics.sources.options import texts
 from shapemetrics.support.checks import check_flag, check_integer
 from shapemetrics.support.errors import InputError, import_extra
 from shapemetrics.support.files import PathLike

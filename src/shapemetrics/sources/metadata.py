@@ -7,11 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from shapemetrics.sources.formats import FORMATS, TABLES, format_of
-from shapemetrics.sources.found import reading
+from shapemetrics.sources.files import reading
 from shapemetrics.sources.options import Dialect, Limits
+from shapemetrics.sources.registry import format_of, without_ending
 from shapemetrics.sources.tables import cells
 from shapemetrics.sources.tables.frame import find_frame
+from shapemetrics.sources.tables.reader import TABLES
 from shapemetrics.sources.tables.sheets import Row, Sheet, open_sheets
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.files import PathLike
@@ -37,7 +38,7 @@ def read_metadata(path: PathLike, labels: Sequence[str], sources: Mapping[str, s
         if format not in TABLES:
             raise InputError("Metadata must be a table. Save it as CSV, TSV or xlsx.")
         failures = []
-        for sheet in open_sheets(Path(path), format, Dialect(), Limits()):
+        for sheet in open_sheets(Path(path), format.name, Dialect(), Limits()):
             try:
                 return pd.DataFrame(_matched(sheet, labels, sources), index=pd.Index(list(labels), name="label"))
             except InputError as error:
@@ -81,8 +82,7 @@ def _matched(sheet: Sheet, labels: Sequence[str], sources: Mapping[str, str | No
 
 def _parts(text: str) -> Parts:
     parts = [part for part in cells.clean(text).replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    stem, dot, extension = parts[-1].rpartition(".") if parts else ("", "", "")
-    return (*parts[:-1], stem) if stem and (dot + extension).lower() in FORMATS else tuple(parts)
+    return (*parts[:-1], without_ending(parts[-1])) if parts else ()
 
 
 def _source_parts(source: str | None) -> Parts:

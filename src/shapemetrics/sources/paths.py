@@ -1,37 +1,35 @@
-"""From files, folders and globs to labelled files."""
+"""From files, folders and globs to labelled files. A folder that has a format of its own counts as one file."""
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from shapemetrics.core.labels import natural_key
-from shapemetrics.sources.formats import FORMATS, KNOWN
+from shapemetrics.sources.files import HIDDEN, is_pattern, walk
 from shapemetrics.sources.manifest import read_manifest
+from shapemetrics.sources.registry import claimed_format, folder_format, known_formats, without_ending
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.notes import note
 
-# Left by editors, spreadsheets and archivers.
-_LITTER = (".", "~$", "__MACOSX")
-# Often kept beside the recordings, and never one of them.
-_COMPANIONS = ("metadata", "distances")
-
-
-def is_pattern(text: str) -> bool:
-    return any(sign in text for sign in "*?[")
+# The names of files that are often kept beside the recordings, and are never one of them.
+_NOT_RECORDINGS = ("metadata", "distances")
 
 
 def find_files(
     paths: Sequence[str], exclude: Sequence[str] = (), companions: Sequence[Path] = ()
 ) -> list[tuple[str, Path]]:
-    """Each file with its label, in natural order of the labels. `companions` hold metadata or conditions."""
+    """Each file with its label, in natural order of the labels, except that extracted layers are in running order.
+
+    `companions` are the files of metadata or conditions, which are left out wherever they lie.
+    """
     known = [path for path in companions if path.is_file()]
     files: dict[str, Path] = {}
     for given in paths:
         found = [(name, path) for name, path in _expand(given, known) if not _excluded(path, exclude)]
         for name, path in found:
-            label = name.with_suffix("").as_posix()
+            label = name.with_name(without_ending(name.name)).as_posix()
             if label in files and not files[label].samefile(path):
                 raise InputError(
                     f"{str(files[label])!r} and {str(path)!r} would both be labelled {label!r}. Leave one out with "
@@ -43,13 +41,14 @@ def find_files(
         raise InputError(f"There is no recording beside {listing(map(str, known))}. Name the files of responses.")
     if not files:
         raise InputError(f"Every file is left out by the patterns {listing(exclude)}. Exclude fewer.")
-    places = {
+    layer_order = {
         folder: {name: k for k, name in enumerate(read_manifest(folder))}
         for folder in {path.parent for path in files.values()}
     }
 
     def order(label: str) -> tuple[list[str | int], str]:
-        place = places[files[label].parent].get(files[label].name)
+        # An extracted layer sorts as if its file were named by its place in the model.
+        place = layer_order[files[label].parent].get(files[label].name)
         return natural_key(label if place is None else f"{label[: label.rfind('/') + 1]}{place}")
 
     return [(label, files[label]) for label in sorted(files, key=order)]
@@ -67,8 +66,10 @@ def _is_among(path: Path, files: Sequence[Path]) -> bool:
 def _expand(given: str, companions: Sequence[Path]) -> list[tuple[Path, Path]]:
     """The files that one argument stands for, each after the part of its path that labels it."""
     path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path.expanduser raises on '~$book.xlsx')
+    if given and folder_format(path):
+        return [(Path(path.resolve().name if path.name in ("", "..") else given), path)]
     if given and path.is_dir():
-        root, files = path, list(walk(path))
+        root, files = path, list(walk(path, folder_format))
     elif path.is_file():
         return [] if _is_among(path, companions) else [(Path(given), path)]
     elif is_pattern(given):
@@ -76,27 +77,30 @@ def _expand(given: str, companions: Sequence[Path]) -> list[tuple[Path, Path]]:
     else:
         state = "is not a regular file" if given and path.exists() else "does not exist"
         raise InputError(f"{given!r} {state}. Give a file, a folder or a quoted glob; paths start at {Path.cwd()}.")
-    usable = [file for file in files if file.suffix.lower() in FORMATS]
+    usable = [file for file in files if claimed_format(file)]
     if not usable:
         others = f"only {listing((file.name for file in files), 4)}" if files else "no files"
         verb = "holds" if root is path else "matches"
-        remedy = f"The formats that can be read are {KNOWN}" if files else f"Check it; paths start at {Path.cwd()}"
+        known = f"The formats that can be read are {known_formats()}"
+        remedy = known if files else f"Check it; paths start at {Path.cwd()}"
         raise InputError(f"{given!r} {verb} {others}. {remedy}.")
     usable = [file for file in usable if not _is_among(file, companions)]
     # Notes and licences end in .txt too, so such files count only where they were asked for or stand alone.
     aside = {
         file
         for file in usable
-        if file.stem.lower() in _COMPANIONS or (file.suffix.lower() == ".txt" and not given.lower().endswith(".txt"))
+        if without_ending(file.name).lower() in _NOT_RECORDINGS
+        or (file.suffix.lower() == ".txt" and not given.lower().endswith(".txt"))
     }
     if aside and len(aside) < len(usable):
         usable = [file for file in usable if file not in aside]
-        if unexpected := sorted(str(file) for file in aside if file.stem.lower() != "metadata"):
+        if unexpected := sorted(str(file) for file in aside if without_ending(file.name).lower() != "metadata"):
             note(f"Left out, as unlikely to hold responses: {listing(unexpected, 3)}. To read such a file, name it.")
     return [(file.relative_to(root), file) for file in usable]
 
 
 def _glob(pattern: Path) -> tuple[Path, list[Path]]:
+    """The folders before the first wildcard, and the files that match or lie in a folder that matches."""
     root = Path()
     # A folder that is really called 'run[1]' belongs to the fixed prefix.
     for part in pattern.parts[:-1]:
@@ -104,28 +108,17 @@ def _glob(pattern: Path) -> tuple[Path, list[Path]]:
             break
         root /= part
     files: dict[Path, None] = {}
+    whole_folders = set()
     # Path.glob would match hidden files, and its '**' does not follow links.
     for name in glob.iglob(str(pattern.relative_to(root)), root_dir=root, recursive=True):  # noqa: PTH207
-        if not any(part.startswith(_LITTER) for part in Path(name).parts):
+        if not any(part.startswith(HIDDEN) for part in Path(name).parts):
             match = root / name
             if not match.is_dir():
                 files[match] = None
+            elif folder_format(match):
+                files[match] = None
+                whole_folders.add(match)
             elif not pattern.suffix or is_pattern(pattern.suffix):
-                files.update(dict.fromkeys(walk(match)))
-    return root, list(files)
-
-
-def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """The files at any depth, following links once, without hidden ones."""
-    real = folder.resolve()
-    if real in above:
-        return
-    try:
-        children = [child for child in folder.iterdir() if not child.name.startswith(_LITTER)]
-    except OSError as error:
-        raise InputError(f"Cannot list {str(folder)!r}: {error.strerror}. Check its permissions.") from error
-    for child in children:
-        if child.is_dir():
-            yield from walk(child, above | {real})
-        elif child.is_file() or not child.exists():  # A broken link is a missing recording, and must be reported.
-            yield child
+                files.update(dict.fromkeys(walk(match, folder_format)))
+    # A pattern such as 'runs/**' matches a folder that is read whole, and the files inside it too.
+    return root, [file for file in files if not whole_folders or whole_folders.isdisjoint(file.parents)]

@@ -3,20 +3,22 @@
 import os
 import weakref
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from shapemetrics.core.collection import Collection
-from shapemetrics.sources import arguments
-from shapemetrics.sources.arrays.axes import parse_axes
-from shapemetrics.sources.cache import forget
-from shapemetrics.sources.listing import collect, files_to_read, find_in
-from shapemetrics.sources.options import MAX_ARRAYS, MAX_DEPTH, MAX_SIZE, Dialect, Limits, Options
-from shapemetrics.support.checks import check_choice, check_flag, check_integer
+from shapemetrics.core.collection import Collection, Entry
+from shapemetrics.core.labels import unique_labels
+from shapemetrics.sources.conditions import Labels, labels_from
+from shapemetrics.sources.files import forget, reading
+from shapemetrics.sources.format import LabelledEntry
+from shapemetrics.sources.options import MAX_ARRAYS, MAX_DEPTH, MAX_SIZE, Options, check_options
+from shapemetrics.sources.paths import find_files
+from shapemetrics.sources.registry import FORMATS, claimed_format, format_of
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.files import PathLike
-from shapemetrics.support.memory import parse_size
-from shapemetrics.support.notes import warns_once
+from shapemetrics.support.notes import note, warns_once
 
 
 @warns_once
@@ -114,55 +116,87 @@ def read(
     (20, 10)
     """
     given = dict(locals())
-    return read_planned(*plan(**given))
+    return read_files(*files_and_options(**given))
 
 
-def read_planned(files: list[tuple[str, Path]], options: Options) -> Collection:
-    networks = collect([found for label, path in files for found in find_in(label, path, options)])
+def files_and_options(
+    paths: Any, companions: Sequence[Path] = (), **given: Any
+) -> tuple[list[tuple[str, Path]], Options]:
+    """The labelled files and the checked options, from every argument of `read`. `companions` are left out."""
+    names = [paths] if isinstance(paths, str | os.PathLike) or not hasattr(paths, "__iter__") else list(paths)
+    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+        raise InputError("read takes a file, a folder or a glob, or a list of them. Arrays in memory need no reading.")
+    options, conditions = check_options(given), given["conditions"]
+    # A text names a file of conditions if there is one, and otherwise a variable or column.
+    if isinstance(conditions, str) and claimed_format(Path(conditions)) and Path(conditions).is_file():
+        conditions = Path(conditions)
+    if isinstance(conditions, os.PathLike):
+        companions = [*companions, Path(conditions)]
+    files = find_files([os.fspath(name) for name in names], options.exclude, companions)
+    changed = [field.name for field in fields(Options) if getattr(options, field.name) != field.default]
+    _check_options_apply(changed + ["conditions"] * (conditions is not None), [path for _, path in files])
+    if conditions is None or isinstance(conditions, str):
+        return files, replace(options, conditions=conditions)
+    if isinstance(conditions, os.PathLike):
+        return files, replace(options, condition_labels=labels_in_file(Path(conditions), options))
+    return files, replace(options, condition_labels=labels_from(conditions, "conditions"))
+
+
+def _check_options_apply(names: Sequence[str], paths: Sequence[Path]) -> None:
+    """Refuse an option that some formats take, if none of the files has such a format."""
+    present = [claimed_format(path) for path in paths]
+    for name in names:
+        takers = [format for format in FORMATS if name in format.options]
+        # A file of no known format has a more helpful error coming.
+        if takers and not any(format is None or name in format.options for format in present):
+            families = " and ".join(dict.fromkeys(format.family or f"{format.name} files" for format in takers))
+            scope = "files of several arrays or sheets" if name == "variable" else families
+            raise InputError(
+                f"--{name.replace('_', '-')} ({name}=) is for {scope}, and there are none among these files, such "
+                f"as {str(paths[0])!r}. Leave it out."
+            )
+
+
+def labels_in_file(path: Path, options: Options) -> Labels:
+    """The one column, or vector, of labels that a file holds."""
+    with reading(path):
+        format = format_of(path)
+        if format.label_reader is None:
+            raise InputError(f"Labels are not read from {format.name} files. Save them as one column of a CSV file.")
+        return format.label_reader(path, options)
+
+
+def read_files(files: Sequence[tuple[str, Path]], options: Options) -> Collection:
+    networks = collect([one for label, path in files for one in entries_in(label, path, options)])
     weakref.finalize(networks, forget, {path.absolute() for _, path in files})
     return networks
 
 
-def plan(paths: Any, companions: Sequence[Path] = (), **given: Any) -> tuple[list[tuple[str, Path]], Options]:
-    """The labelled files and the checked options, from every argument of `read`."""
-    names = [paths] if isinstance(paths, str | os.PathLike) or not hasattr(paths, "__iter__") else list(paths)
-    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
-        raise InputError("read takes a file, a folder or a glob, or a list of them. Arrays in memory need no reading.")
-    if given["transpose"] and given["axes"] is not None:
-        raise InputError("--axes (axes=) already says where the neurons are. Leave out --transpose (transpose=).")
+def entries_in(label: str, path: Path, options: Options) -> list[LabelledEntry]:
+    """The representations in one file."""
+    with reading(path):
+        return format_of(path).entries(label, path, options)
 
-    def text(name: str) -> str | None:
-        return arguments.optional_text(name, given[name])
 
-    limits = Limits(
-        parse_size("max_size", given["max_size"]),
-        check_integer("max_depth", given["max_depth"]),
-        check_integer("max_arrays", given["max_arrays"]),
-    )
-    dialect = Dialect(
-        arguments.separator(text("separator")),
-        None if given["decimal"] is None else check_choice("decimal", given["decimal"], (".", ",")),
-        arguments.encoding(text("encoding")),
-        check_integer("skip_rows", given["skip_rows"], 0),
-    )
-    window, bin_width = arguments.window(given["window"], given["bin_width"])
-    options = Options(
-        variable=text("variable"),
-        axes=None if given["axes"] is None else parse_axes(given["axes"]),
-        transpose=check_flag("transpose", given["transpose"]),
-        nan_padded=check_flag("nan_padded", given["nan_padded"]),
-        header=None if given["header"] is None else check_flag("header", given["header"]),
-        index=given["index"] if isinstance(given["index"], bool) else text("index"),
-        columns=arguments.columns(given["columns"]),
-        dialect=dialect,
-        trials_table=text("trials_table"),
-        event=text("event"),
-        window=window,
-        bin_width=bin_width,
-        by_area=check_flag("by_area", given["by_area"]),
-        unit_filter=arguments.texts("unit_filter", given["unit_filter"]),
-        trial_filter=arguments.texts("trial_filter", given["trial_filter"]),
-        exclude=arguments.texts("exclude", given["exclude"]),
-        limits=limits,
-    )
-    return files_to_read([os.fspath(name) for name in names], given["conditions"], options, companions)
+def collect(listed: Sequence[LabelledEntry]) -> Collection:
+    """The entries as a collection.
+
+    Row numbers that were saved with a table serve as its stimulus labels only if every file agrees on them, or if
+    another file has the same as real labels. Otherwise they are dropped, and those rows are matched by position.
+    """
+    entries = dict(zip(unique_labels(one.label for one in listed), (one.entry for one in listed), strict=True))
+    numbered = {one.label: frozenset(one.entry.stimuli or ()) for one in listed if one.numbered}
+    if numbered:
+        named = {frozenset(one.entry.stimuli) for one in listed if one.entry.stimuli and not one.numbered}
+        disagree = len(named | set(numbered.values())) > 1
+        for label, numbers in numbered.items():
+            if disagree and numbers not in named:
+                entry = entries[label]
+                entries[label] = Entry(partial(_without_row_labels, entry), entry.source, entry.shape)
+                if named:
+                    note("Rows that are only numbered were matched to the labelled ones by position.", label)
+    return Collection(entries)
+
+
+def _without_row_labels(entry: Entry) -> Any:
+    return entry.load().to_numpy()

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from shapemetrics.core.collection import Collection
 from shapemetrics.sources.options import MAX_ARRAYS, MAX_DEPTH, MAX_SIZE
-from shapemetrics.sources.read import plan, read_planned
+from shapemetrics.sources.read import files_and_options, read_files
 from shapemetrics.support.notes import warns_once
 
 _ANSWERS = {"yes": True, "no": False}
@@ -107,4 +107,4 @@ class ReadOptions:
     def read(self, paths: Sequence[str], metadata: Path | None = None) -> Collection:
         """The recordings. The table of `metadata` is not one, wherever it lies."""
         companions = [] if metadata is None else [metadata.expanduser()]
-        return read_planned(*plan(paths, companions, **self.arguments()))
+        return read_files(*files_and_options(paths, companions, **self.arguments()))

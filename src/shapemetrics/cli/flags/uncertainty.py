@@ -13,8 +13,8 @@ from shapemetrics.engine.folds import deal_stimuli, hold_out, solve_folds
 from shapemetrics.engine.forecast import Forecast, forecast
 from shapemetrics.engine.problem import Problem
 from shapemetrics.engine.run import solve
-from shapemetrics.sources.listing import labels_in_file
 from shapemetrics.sources.options import Options
+from shapemetrics.sources.read import labels_in_file
 from shapemetrics.support.errors import InputError
 
 
@@ -71,4 +71,4 @@ class UncertaintyFlags:
             return None
         if not self.intervals and self.folds is None:
             raise InputError("--stimulus-groups applies to --folds or --intervals. Add one, or drop it.")
-        return labels_in_file(self.stimulus_groups.expanduser(), Options().limits)
+        return labels_in_file(self.stimulus_groups.expanduser(), Options())

@@ -1,39 +1,13 @@
 """From an array whose axes are named to a representation: a matrix, feature maps or trials."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from shapemetrics.core.trials import Trials
 from shapemetrics.sources.conditions import Labels, in_bins, trials_outline
-from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.types import Array, Shape
-
-_NAMES = ("network", "stimulus", "repeat", "trial", "time", "neuron", "height", "width", "channel")
-_SYNONYMS = {"stimuli": "stimulus", "condition": "stimulus", "unit": "neuron", "voxel": "neuron", "feature": "neuron"}
-
-
-def parse_axes(axes: str | Sequence[str]) -> tuple[str, ...]:
-    """The axes by their plain names, in which 'trial' has become 'stimulus' or 'repeat' and 'channel' 'neuron'."""
-    given = axes.replace(",", " ").split() if isinstance(axes, str) else list(axes) if np.iterable(axes) else [axes]
-    names = [str(name).strip().lower() for name in given]
-    names = [name if name in _SYNONYMS else name.removesuffix("s") if name != "stimulus" else name for name in names]
-    names = [_SYNONYMS.get(name, name) for name in names]
-    if unknown := [word for word, name in zip(given, names, strict=True) if name not in _NAMES]:
-        raise InputError(f"An axis cannot be called {listing(unknown)}. The names are {', '.join(_NAMES)}.")
-    plain = {"trial": "repeat" if "stimulus" in names else "stimulus", "channel": "neuron"}
-    names = [plain.get(name, name) for name in names]
-    if len(set(names)) < len(names) or "neuron" not in names or not {"stimulus", "time"} & set(names):
-        raise InputError(
-            f"The axes are {listing(given, 9)}, but they must include stimulus (or trial, or time) and neuron (or "
-            "channel), and none may occur twice. An example: stimulus,repeat,neuron."
-        )
-    if ("height" in names) != ("width" in names) or {"height", "repeat"} <= set(names):
-        raise InputError("Feature maps have the axes stimulus, height, width and channel, and no repeat axis.")
-    return tuple(names)
 
 
 def default_axes(shape: Shape, transpose: bool) -> tuple[str, ...]:

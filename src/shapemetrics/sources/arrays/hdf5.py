@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.labels import label_text
-from shapemetrics.sources.arrays.matlab5 import OBJECT, dense
-from shapemetrics.sources.arrays.node import Node, Part, cut, kind_of, selector
-from shapemetrics.sources.cache import cached
+from shapemetrics.sources.arrays.reader import array_format
+from shapemetrics.sources.arrays.tree import MATLAB_OBJECT, Node, Part, cut, dense, kind_of, selector
+from shapemetrics.sources.files import cached
+from shapemetrics.sources.format import HDF5_START, Signature
 from shapemetrics.sources.options import Limits
 from shapemetrics.support.types import Array, Shape
 
@@ -52,7 +53,7 @@ class _File:
             return Node("other", "a data type")
         stated = label_text(item.attrs.get("MATLAB_class", "")) if self.matlab else ""
         if stated and stated not in {*_NUMERIC, "cell", "struct", "char", "canonical empty"}:
-            return Node("other", OBJECT)
+            return Node("other", MATLAB_OBJECT)
         if isinstance(item, h5py.Group):
             return self._group(item, stated)
         if item.is_virtual or item.external:
@@ -68,7 +69,7 @@ class _File:
             return Node("other", "complex numbers, but responses must be real", shape)
         kind = "text" if h5py.check_string_dtype(item.dtype) else kind_of(item.dtype)
         what = "text" if kind == "text" else "a table of records" if item.dtype.names else item.dtype.name
-        return Node(kind, what, shape, partial(self._values, item.ref))
+        return Node(kind, what, shape, partial(self._values, item.ref), is_complex=item.dtype.kind == "c")
 
     def _group(self, group: Any, stated: str) -> Node:
         import h5py
@@ -161,3 +162,8 @@ class _File:
 
         values = cut(cached(self.path, key, block, lambda array: array.nbytes), (axis, position % span))
         return values.T if self.matlab else values
+
+
+# HDF5 may start after a block of the user's own bytes.
+_SIGNATURE = Signature(HDF5_START + rb"|MATLAB 7\.3", optional=True)
+HDF5 = array_format("HDF5", open_hdf5, (".h5", ".hdf5", ".hdf", ".h5ad"), signature=_SIGNATURE)

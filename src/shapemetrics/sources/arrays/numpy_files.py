@@ -3,6 +3,7 @@
 import math
 import struct
 import zipfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -10,8 +11,10 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
-from shapemetrics.sources.arrays.node import Node, Part, cut, kind_of
-from shapemetrics.sources.cache import cached
+from shapemetrics.sources.arrays.reader import array_format
+from shapemetrics.sources.arrays.tree import Node, Part, cut, kind_of
+from shapemetrics.sources.files import cached
+from shapemetrics.sources.format import ZIP_START, Signature
 from shapemetrics.sources.options import Limits
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array, Shape
@@ -30,7 +33,7 @@ class _Header(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def open_npy(path: Path, limits: Limits) -> Node:
+def _open_npy(path: Path, limits: Limits) -> Node:
     with path.open("rb") as file:
         header = _header(file, path.stat().st_size)
 
@@ -43,7 +46,7 @@ def open_npy(path: Path, limits: Limits) -> Node:
     return _node(header, get)
 
 
-def open_npz(path: Path, limits: Limits) -> Node:
+def _open_npz(path: Path, limits: Limits) -> Node:
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         limits.check_count(len(members))
@@ -55,7 +58,10 @@ def open_npz(path: Path, limits: Limits) -> Node:
     if {"format", "shape", "data"} <= nodes.keys() and nodes["format"].kind == "text" and nodes["shape"].shape == (2,):
         limits.check_size(sum(member.file_size for member in members), "Its sparse matrix")
         shape = tuple(map(int, nodes["shape"].get(None)))
-        return Node("numbers", f"sparse {nodes['data'].what}", shape, lambda part: cut(_dense(path), part))
+        data = nodes["data"]
+        return replace(
+            data, kind="numbers", what=f"sparse {data.what}", shape=shape, get=lambda part: cut(_dense(path), part)
+        )
     return Node("group", "archive", list_children=lambda: nodes)
 
 
@@ -73,7 +79,7 @@ def _header(file: IO[bytes], size: int) -> _Header:
 def _node(header: _Header, get: Any) -> Node:
     if header.dtype.hasobject:
         return Node("other", _OBJECTS, header.shape)
-    return Node(kind_of(header.dtype), header.dtype.name, header.shape, get)
+    return Node(kind_of(header.dtype), header.dtype.name, header.shape, get, is_complex=header.dtype.kind == "c")
 
 
 def _mapped(path: Path, header: _Header, start: int) -> Array:
@@ -107,3 +113,8 @@ def _dense(path: Path) -> Array:
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)
     return matrix.toarray()
+
+
+# The header of an .npy file is read in less time than caching it would take.
+NPY = array_format("npy", _open_npy, (".npy",), signature=Signature(b"\x93NUMPY"), variables=False, cache=False)
+NPZ = array_format("npz", _open_npz, (".npz",), signature=Signature(ZIP_START))

@@ -1,7 +1,8 @@
 """The representations in a file of arrays, listed from its headers and loaded on demand."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,65 +10,77 @@ import numpy as np
 
 from shapemetrics.core.collection import Entry
 from shapemetrics.core.labels import label_text
-from shapemetrics.sources.arrays.axes import Arrangement, default_axes, parse_axes
-from shapemetrics.sources.arrays.choose import Keys, choose, describe, find, walk
-from shapemetrics.sources.arrays.hdf5 import open_hdf5
-from shapemetrics.sources.arrays.matlab5 import open_matlab5
-from shapemetrics.sources.arrays.node import Node, Part
-from shapemetrics.sources.arrays.numpy_files import open_npy, open_npz
-from shapemetrics.sources.arrays.tensor_files import open_safetensors, open_torch
-from shapemetrics.sources.cache import cached
+from shapemetrics.sources.arrays.axes import Arrangement, default_axes
+from shapemetrics.sources.arrays.tree import Keys, Node, Part, choose, describe, find, walk
 from shapemetrics.sources.conditions import Labels, labels_from
-from shapemetrics.sources.found import Found, reading
+from shapemetrics.sources.files import cached, is_pattern
+from shapemetrics.sources.format import Format, LabelledEntry, Signature
 from shapemetrics.sources.manifest import read_manifest
-from shapemetrics.sources.options import Limits, Options
-from shapemetrics.sources.paths import is_pattern
+from shapemetrics.sources.options import Limits, Options, parse_axes
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Shape
 
-_OPENERS = {
-    "npy": open_npy,
-    "npz": open_npz,
-    "matlab": open_matlab5,
-    "hdf5": open_hdf5,
-    "safetensors": open_safetensors,
-    "torch": open_torch,
-}
+# Gives the tree of a file's contents. It is a function at the top of its module, so that loaders can be pickled.
+Opener = Callable[[Path, Limits], Node]
 
 
-@dataclass(frozen=True)
-class _Loader:
-    path: Path
-    format: str
-    keys: Keys
-    part: Part
-    arrangement: Arrangement
-    limits: Limits
+def array_format(
+    name: str,
+    opener: Opener,
+    endings: tuple[str, ...] = (),
+    *,
+    markers: tuple[str, ...] = (),
+    signature: Signature | None = None,
+    variables: bool = True,
+    cache: bool = True,
+) -> Format:
+    """A format that stores arrays. From `opener` alone it gets lazy loading, the limits, and the options for arrays.
 
-    def __call__(self) -> Any:
-        with reading(self.path):
-            node = _open(self.path, self.format, self.limits)
-            for key in self.keys:
-                if key not in node.children:
-                    raise InputError(f"It has changed since it was listed: {key!r} is gone. Read it again.")
-                node = node.children[key]
-            self.limits.admit(8 * math.prod(self.arrangement.shape), f"An array of shape {self.arrangement.shape}")
-            stored = np.asarray(node.get(self.part))
-            try:
-                return self.arrangement.apply(stored)
-            except InputError as error:
-                where = [*self.keys, *([f"network {self.part[1]}"] if self.part else [])]
-                raise InputError(f"In {'/'.join(where)!r}: {error}" if where else str(error)) from error
+    `variables` says whether a file can hold several named arrays, and `cache` whether its tree is kept between
+    loads. A folder's never is, since the folder's own time stamp does not show that a file inside has changed.
+    """
+    if cache and not markers:
+        opener = partial(_open_cached, opener)
+    return Format(
+        name,
+        partial(_list_arrays, opener),
+        endings,
+        markers,
+        signature or Signature(),
+        options=(*["variable"] * variables, "axes", "transpose", "conditions", "nan_padded"),
+        family="arrays",
+        label_reader=partial(_read_labels, opener),
+    )
 
 
-def find_arrays(label: str, path: Path, format: str, options: Options) -> list[Found]:
-    limits, absolute = options.limits, path.absolute()
-    root = _open(absolute, format, limits)
+def _open_cached(opener: Opener, path: Path, limits: Limits) -> Node:
+    return cached(path, ("tree", limits), lambda: opener(path, limits), lambda root: root.held)
+
+
+def _load(opener: Opener, path: Path, keys: Keys, part: Part, arrangement: Arrangement, limits: Limits) -> Any:
+    node = opener(path, limits)
+    for key in keys:
+        if key not in node.children:
+            raise InputError(f"It has changed since it was listed: {key!r} is gone. Read it again.")
+        node = node.children[key]
+    limits.admit(8 * math.prod(arrangement.shape), f"An array of shape {arrangement.shape}")
+    stored = np.asarray(node.get(part))
+    try:
+        return arrangement.apply(stored)
+    except InputError as error:
+        where = [*keys, *([f"network {part[1]}"] if part else [])]
+        raise InputError(f"In {'/'.join(where)!r}: {error}" if where else str(error)) from error
+
+
+def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> list[LabelledEntry]:
+    """An entry for each chosen array or, where it has a network axis, for each position along that."""
+    limits = options.limits
+    root = opener(path, limits)
     conditions = _Conditions(root, options)
     chosen, several = choose(root, options.variable, conditions.names, limits)
-    found: list[Found] = []
+    found: list[LabelledEntry] = []
     for keys, node in chosen:
-        if "complex" in node.what:
+        if node.is_complex:
             raise InputError("It holds complex numbers, but responses must be real. Save their magnitudes or parts.")
         name = "/".join(keys)
         stored = (*node.shape, 1) if len(node.shape) == 1 else node.shape
@@ -83,26 +96,21 @@ def find_arrays(label: str, path: Path, format: str, options: Options) -> list[F
         outline, layout = arrangement.outline(), arrangement.layout if "height" in axes else None
         how = ", ".join(filter(None, [name and repr(name), node.what, str(arrangement), origin]))
         for part in parts:
-            loader = _Loader(absolute, format, keys, part, arrangement, limits)
+            loader = partial(_load, opener, path, keys, part, arrangement, limits)
             full = "/".join([label, *(keys if several else ()), *([str(part[1])] if part else [])])
-            found.append(Found(full, Entry(loader, str(path), *outline, layout), how))
+            found.append(LabelledEntry(full, Entry(loader, None, *outline, layout), how))
     return found
 
 
-def read_labels(path: Path, format: str, limits: Limits) -> Labels:
+def _read_labels(opener: Opener, path: Path, options: Options) -> Labels:
     """The labels in a file that holds one vector."""
-    node = _open(path.absolute(), format, limits)
+    limits = options.limits
+    node = opener(path.absolute(), limits)
     if node.kind == "group":
         if len(node.children) != 1:
             raise InputError(f"A file of conditions holds one vector, not {describe(list(walk(node, limits)))}.")
         (node,) = node.children.values()
     return _labels(node, path.name, limits)
-
-
-def _open(path: Path, format: str, limits: Limits) -> Node:
-    if format == "npy":  # Its header is read faster than the cache is kept.
-        return open_npy(path, limits)
-    return cached(path, ("tree", limits), lambda: _OPENERS[format](path, limits), lambda root: root.held)
 
 
 def _axes(path: Path, shape: Shape, name: str, options: Options) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import pickle
 import warnings
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,20 @@ import numpy as np
 
 from shapemetrics.core.convert import tensor_values
 from shapemetrics.core.labels import label_text
-from shapemetrics.sources.arrays.node import Node, Part, cut, kind_of, selector
+from shapemetrics.sources.arrays.reader import array_format
+from shapemetrics.sources.arrays.tree import Node, Part, cut, selector
+from shapemetrics.sources.format import ZIP_START, Signature
 from shapemetrics.sources.options import Limits
 from shapemetrics.support.errors import InputError, import_extra
 from shapemetrics.support.types import Array
 
+_MORE_THAN_TENSORS = (
+    "It holds more than tensors (a model, NumPy arrays or other Python objects), and loading those could run "
+    "code. Save tensors, or a dict or list of them; for a model's activations, use sm.extract."
+)
 
-def open_safetensors(path: Path, limits: Limits) -> Node:
+
+def _open_safetensors(path: Path, limits: Limits) -> Node:
     import ml_dtypes  # noqa: F401 (teaches NumPy the name bfloat16)
     from safetensors import safe_open
 
@@ -41,13 +49,15 @@ def open_safetensors(path: Path, limits: Limits) -> Node:
     return Node("group", "safetensors file", list_children=lambda: {name: node(name) for name in names})
 
 
-def open_torch(path: Path, limits: Limits) -> Node:
+def _open_torch(path: Path, limits: Limits) -> Node:
     torch = import_extra("torch", "torch", "Reading a .pt file")
     mapped = False
     with path.open("rb") as file:
         if file.read(2) == b"PK":
             with zipfile.ZipFile(file) as archive:
                 members = archive.infolist()
+            if any(member.filename.partition("/")[2] == "constants.pkl" for member in members):  # TorchScript
+                raise InputError(_MORE_THAN_TENSORS)
             mapped = all(member.compress_type == zipfile.ZIP_STORED for member in members)
             if not mapped:
                 limits.admit(sum(member.file_size for member in members), "Its tensors")
@@ -56,13 +66,8 @@ def open_torch(path: Path, limits: Limits) -> Node:
     try:
         with warnings.catch_warnings(action="ignore"), torch.sparse.check_sparse_tensor_invariants():
             content = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
-    except (pickle.UnpicklingError, RuntimeError) as error:
-        if "weights_only" not in str(error):
-            raise
-        raise InputError(
-            "It holds more than tensors (a model, NumPy arrays or other Python objects), and loading those could run "
-            "code. Save tensors, or a dict or list of them; for a model's activations, use sm.extract."
-        ) from error
+    except pickle.UnpicklingError as error:
+        raise InputError(_MORE_THAN_TENSORS) from error
     root = _node(content, torch, limits)
     root.held = 0 if mapped else path.stat().st_size
     return root
@@ -75,12 +80,23 @@ def _node(item: Any, torch: Any, limits: Limits) -> Node:
 
     if isinstance(item, torch.Tensor):
         what = str(item.dtype).removeprefix("torch.")
-        return Node("numbers", what, tuple(item.shape), lambda part: cut(tensor_values(item, "tensor"), part))
+        return Node(
+            "numbers",
+            what,
+            tuple(item.shape),
+            lambda part: cut(tensor_values(item, "tensor"), part),
+            is_complex=item.is_complex(),
+        )
     if isinstance(item, Mapping):
         return Node("group", "dict", list_children=lambda: children(item.items()))
     if not isinstance(item, list | tuple):
         return Node("other", type(item).__name__)
     if item and all(isinstance(value, str | int | float) for value in item):
-        array = np.array(item)
-        return Node(kind_of(array.dtype), "list", array.shape, partial(cut, array))
+        return replace(Node.of(np.array(item)), what="list")
     return Node("list", "list", (len(item),), list_children=lambda: children(enumerate(item)))
+
+
+# Eight bytes give the length of a header in JSON.
+SAFETENSORS = array_format("safetensors", _open_safetensors, (".safetensors",), signature=Signature(rb".{8}\{"))
+# A zip archive or, from torch before 1.6, a pickle of torch's magic number.
+TORCH = array_format("torch", _open_torch, (".pt", ".pth"), signature=Signature(ZIP_START + b"|\x80\x02\x8a\x0a"))

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.labels import natural_key
-from shapemetrics.sources.found import reading
-from shapemetrics.sources.paths import walk
+from shapemetrics.sources.files import reading, walk
 from shapemetrics.sources.tables.sheets import find_encoding
 from shapemetrics.support.errors import InputError, import_extra, listing
 from shapemetrics.support.notes import note

@@ -11,9 +11,10 @@ from urllib.parse import quote
 import numpy as np
 from numpy.lib import format as npy
 
-from shapemetrics.core.collection import Collection, entries
+from shapemetrics.core.collection import Collection
+from shapemetrics.sources.arrays.numpy_files import NPY
 from shapemetrics.sources.manifest import read_manifest, write_manifest
-from shapemetrics.sources.read import read
+from shapemetrics.sources.options import Limits, Options
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.memory import require_memory
 from shapemetrics.support.types import Array
@@ -88,8 +89,9 @@ class FolderStore(Store):
             write_manifest(self._folder, axes, about)
             for name in axes:
                 (self._scratch / name).replace(self._folder / name)
-        files = read([self._folder / name for name in axes], max_size=2**62)
-        return Collection(dict(zip(self._first, entries(files).values(), strict=True)))
+        unlimited = Options(limits=Limits(size=2**62))
+        files = (NPY.entries(label, self._folder / _file_name(label), unlimited)[0] for label in self._first)
+        return Collection({file.label: file.entry for file in files})
 
 
 @contextmanager

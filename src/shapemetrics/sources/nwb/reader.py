@@ -11,7 +11,7 @@ from shapemetrics.core.collection import Entry
 from shapemetrics.core.labels import natural_key
 from shapemetrics.core.trials import Trials
 from shapemetrics.sources.conditions import Labels, in_bins, trials_outline
-from shapemetrics.sources.found import Found, reading
+from shapemetrics.sources.format import HDF5_START, Format, LabelledEntry, Signature
 from shapemetrics.sources.nwb.columns import Rows, text_or_none
 from shapemetrics.sources.nwb.units import find_areas, observed, overlapping
 from shapemetrics.sources.options import Limits, Options
@@ -37,7 +37,7 @@ class _Loader:
     def __call__(self) -> Trials:
         import h5py
 
-        with reading(self.path), h5py.File(self.path, "r") as file:
+        with h5py.File(self.path, "r") as file:
             if self.path.stat().st_size != self.stamp:
                 raise InputError("It has changed since it was listed. Read it again.")
             self.limits.admit(8 * len(self.conditions) * len(self.spans), "Its spike counts")
@@ -49,7 +49,7 @@ class _Loader:
             return Trials(counts, self.conditions)
 
 
-def find_spike_counts(label: str, path: Path, options: Options) -> list[Found]:
+def _list_spike_counts(label: str, path: Path, options: Options) -> list[LabelledEntry]:
     pynwb = import_extra("pynwb", "nwb", "Reading an NWB file")
     _check_structure(path, options.limits)
     # pynwb warns of every departure from the newest schema, which the user of a published file cannot mend.
@@ -89,9 +89,9 @@ def find_spike_counts(label: str, path: Path, options: Options) -> list[Found]:
     names = sorted(set(areas[units.kept].tolist()), key=natural_key)
     for area in names if options.by_area else [None]:
         mine = spans[units.kept if area is None else units.kept & (areas == area)]
-        loader = _Loader(path.absolute(), path.stat().st_size, dataset, mine, events, edges, labels, options.limits)
-        entry = Entry(loader, str(path), *trials_outline(labels, len(mine)))
-        found.append(Found(label if area is None else f"{label}/{area}", entry, how))
+        loader = _Loader(path, path.stat().st_size, dataset, mine, events, edges, labels, options.limits)
+        entry = Entry(loader, None, *trials_outline(labels, len(mine)))
+        found.append(LabelledEntry(label if area is None else f"{label}/{area}", entry, how))
     return found
 
 
@@ -172,3 +172,16 @@ def _trials(nwb: Any, trials: Rows, event: str, options: Options) -> tuple[Array
     if gaps.size and length > 10 * np.median(gaps):
         note(f"The window of {length:g} s spans more than ten trials. Check that it is in seconds, not milliseconds.")
     return events, ["/".join(map(str, row)) for row in rows]
+
+
+NWB = Format(
+    "NWB",
+    _list_spike_counts,
+    (".nwb",),
+    signature=Signature(HDF5_START, optional=True),
+    # Spike counts hold no padding, so nan_padded is obeyed by doing nothing.
+    options=(
+        *("conditions", "nan_padded", "trials_table", "event", "window", "bin_width"),
+        *("by_area", "unit_filter", "trial_filter"),
+    ),
+)

@@ -1,17 +1,18 @@
 """The representations in a text table or a workbook."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from shapemetrics.core.collection import Entry
-from shapemetrics.sources.cache import cached
-from shapemetrics.sources.conditions import trials_outline
-from shapemetrics.sources.found import Found, reading
+from shapemetrics.sources.conditions import Labels, trials_outline
+from shapemetrics.sources.files import cached, is_pattern
+from shapemetrics.sources.format import ZIP_START, Format, LabelledEntry, Signature
 from shapemetrics.sources.options import Options
-from shapemetrics.sources.paths import is_pattern
 from shapemetrics.sources.tables import cells
 from shapemetrics.sources.tables.frame import find_frame
+from shapemetrics.sources.tables.labels import read_label_column
 from shapemetrics.sources.tables.long import find_roles, read_long
 from shapemetrics.sources.tables.sheets import Sheet, open_sheets
 from shapemetrics.sources.tables.table import Table
@@ -28,18 +29,17 @@ class _Loader:
     options: Options
 
     def __call__(self) -> Any:
-        with reading(self.path):
-            tables = _tables(self.path, self.format, self.options)
-            if self.name not in tables:
-                raise InputError("It has changed since it was listed. Read it again.")
-            return tables[self.name].load(self.options.nan_padded)
+        tables = _tables(self.path, self.format, self.options)
+        if self.name not in tables:
+            raise InputError("It has changed since it was listed. Read it again.")
+        return tables[self.name].load(self.options.nan_padded)
 
 
-def find_tables(label: str, path: Path, format: str, options: Options) -> list[Found]:
+def _list_tables(format: str, label: str, path: Path, options: Options) -> list[LabelledEntry]:
     found = []
-    for name, table in _tables(path.absolute(), format, options).items():
+    for name, table in _tables(path, format, options).items():
         full = "/".join((label, *name))
-        entry = Entry(_Loader(path.absolute(), format, name, options), str(path), table.values.shape, table.rows)
+        entry = Entry(_Loader(path, format, name, options), shape=table.values.shape, stimuli=table.rows)
         if table.trials:
             outline = (None, None) if options.nan_padded else trials_outline(table.rows or (), table.values.shape[1])
             entry = replace(entry, shape=outline[0], stimuli=outline[1])
@@ -47,7 +47,7 @@ def find_tables(label: str, path: Path, format: str, options: Options) -> list[F
             note("Some row labels repeat, and each row was kept. If the rows are trials, pass --conditions.", full)
         for message in table.notes:
             note(message, full)
-        found.append(Found(full, entry, table.how, table.numbered))
+        found.append(LabelledEntry(full, entry, table.how, table.numbered))
     return found
 
 
@@ -85,3 +85,25 @@ def _read(sheet: Sheet, options: Options) -> list[Table]:
         if sheet.name is None:
             raise
         raise InputError(f"In the sheet {sheet.name!r}: {error}") from error
+
+
+def _read_labels(format: str, path: Path, options: Options) -> Labels:
+    return read_label_column(path, format, options.limits, options.dialect.decimal)
+
+
+def _table_format(name: str, endings: tuple[str, ...], signature: Signature, *options: str) -> Format:
+    return Format(
+        name,
+        partial(_list_tables, name),
+        endings,
+        signature=signature,
+        options=(*options, "transpose", "conditions", "nan_padded", "header", "index", "columns"),
+        family="tables",
+        label_reader=partial(_read_labels, name),
+    )
+
+
+CSV = _table_format("csv", (".csv", ".txt"), Signature())
+TSV = _table_format("tsv", (".tsv", ".tab"), Signature())
+XLSX = _table_format("xlsx", (".xlsx", ".xlsm"), Signature(ZIP_START), "variable")
+TABLES = (CSV, TSV, XLSX)

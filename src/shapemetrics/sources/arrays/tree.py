@@ -1,19 +1,85 @@
-"""Which of a file's arrays are meant."""
+"""The contents of a file as a tree that is opened only as far as it is looked at, and which of its arrays are meant."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property, partial
+from typing import Any, Literal
+
+import numpy as np
 
 from shapemetrics.core.labels import natural_key
-from shapemetrics.sources.arrays.node import Node
+from shapemetrics.sources.files import is_pattern
 from shapemetrics.sources.options import Limits
-from shapemetrics.sources.paths import is_pattern
 from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array, Shape
 
+# One position along one axis: (axis, position). None is the whole array.
+Part = tuple[int, int] | None
+Kind = Literal["numbers", "text", "list", "group", "other"]
+# The names that lead from the root to a node, and a node with its keys.
 Keys = tuple[str, ...]
-Located = tuple[Keys, Node]
+Located = tuple[Keys, "Node"]
 
+MATLAB_OBJECT = "a MATLAB object such as a table or string; convert it with table2array or cellstr"
+# The most variables that a message lists.
 _LISTED = 12
+
+
+@dataclass(eq=False)
+class Node:
+    """An array, a list (a cell or struct array), a group (a struct or dict), or something that cannot be read."""
+
+    kind: Kind
+    # The stored type, in words.
+    what: str
+    shape: Shape = ()
+    get: Callable[[Part], Any] = lambda part: None
+    list_children: Callable[[], dict[str, "Node"]] = dict
+    # The bytes that the node holds in memory.
+    held: int = 0
+    is_complex: bool = False
+
+    @classmethod
+    def of(cls, content: Array | Mapping[str, Any]) -> "Node":
+        """The node of an array in memory, or the group of a mapping from names to such arrays."""
+        if isinstance(content, Mapping):
+            nodes = {name: cls.of(value) for name, value in content.items()}
+            return cls("group", "group", list_children=nodes.copy, held=sum(node.held for node in nodes.values()))
+        dtype, get = content.dtype, partial(cut, content)
+        return cls(kind_of(dtype), dtype.name, content.shape, get, held=content.nbytes, is_complex=dtype.kind == "c")
+
+    @cached_property
+    def children(self) -> dict[str, "Node"]:
+        return self.list_children()
+
+
+def kind_of(dtype: np.dtype[Any]) -> Kind:
+    if dtype.kind in "biufc" or dtype.type.__module__ == "ml_dtypes":
+        return "numbers"
+    return "text" if dtype.kind in "SU" else "other"
+
+
+def selector(part: Part) -> tuple[slice | int, ...]:
+    """The index that picks a part."""
+    return () if part is None else (*[slice(None)] * part[0], part[1])
+
+
+def cut(array: Any, part: Part) -> Any:
+    """A part of an array that is mapped or shared, as a copy of its own."""
+    return np.array(array[selector(part)])
+
+
+def dense(values: Array, rows: Array, starts: Array, shape: Shape) -> Array:
+    """A matrix in compressed sparse columns, filled in. NumPy checks every index, which SciPy's `toarray` does not."""
+    counts: Array = np.diff(starts.astype(np.int64))
+    if len(counts) != shape[1] or counts.min(initial=0) < 0 or counts.sum() > len(rows) or rows.min(initial=0) < 0:
+        raise ValueError("the indices of a sparse matrix are out of order")
+    columns = np.arange(shape[1]).repeat(counts)
+    matrix = np.zeros(shape, values.dtype)
+    matrix[rows[: len(columns)], columns] = values[: len(columns)]
+    return matrix
 
 
 def choose(root: Node, variable: str | None, skip: Keys, limits: Limits) -> tuple[list[Located], bool]:

@@ -16,8 +16,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapemetrics.sources.arrays.node import Node, Part, selector
-from shapemetrics.sources.cache import cached
+from shapemetrics.sources.arrays.hdf5 import open_hdf5
+from shapemetrics.sources.arrays.reader import array_format
+from shapemetrics.sources.arrays.tree import MATLAB_OBJECT, Node, Part, dense, selector
+from shapemetrics.sources.files import cached
+from shapemetrics.sources.format import HDF5_START, Signature
 from shapemetrics.sources.options import Limits
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array, Shape
@@ -30,8 +33,6 @@ _CLASSES = dict(enumerate(("f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4", "i8",
 _LOGICAL, _COMPLEX = 0x200, 0x800
 # Enough for any variable's flags, shape and name.
 _HEAD = 1024
-
-OBJECT = "a MATLAB object such as a table or string; convert it with table2array or cellstr"
 
 
 class _Element(NamedTuple):
@@ -90,7 +91,15 @@ class _Variable:
         return np.frombuffer(content[element.start : element.stop], self.order + _STORED[element.code])
 
 
-def open_matlab5(path: Path, limits: Limits) -> Node:
+def _open_matlab(path: Path, limits: Limits) -> Node:
+    with path.open("rb") as file:
+        head = file.read(520)
+    # A v7.3 file is HDF5 after 512 bytes of header, whose text other programs than MATLAB word as they like.
+    is_hdf5 = head.startswith(b"MATLAB 7.3") or head[512:] == HDF5_START
+    return open_hdf5(path, limits) if is_hdf5 else _open_v5(path, limits)
+
+
+def _open_v5(path: Path, limits: Limits) -> Node:
     nodes, size = {}, path.stat().st_size
     with path.open("rb") as file:
         order = {b"IM": "<", b"MI": ">"}[file.read(128)[126:]]
@@ -117,7 +126,7 @@ def _matrix(variable: _Variable, head: memoryview, whole: _Element) -> tuple[str
     flags = int(variable.numbers(head, first)[0])
     family = flags & 0xFF
     if family == _OPAQUE:
-        return _text(head, second), Node("other", OBJECT)
+        return _text(head, second), Node("other", MATLAB_OBJECT)
     name, shape = _text(head, third), tuple(map(int, variable.numbers(head, second)))
     if min(shape) < 0:
         raise ValueError("an array has a negative size")
@@ -136,7 +145,7 @@ def _matrix(variable: _Variable, head: memoryview, whole: _Element) -> tuple[str
     if family == _CHAR:
         return name, Node("text", "char", shape[:1], lambda part: _characters(variable, *body(), shape))
     if family != _SPARSE and family not in _CLASSES:
-        return name, Node("other", OBJECT)
+        return name, Node("other", MATLAB_OBJECT)
     dtype = np.dtype("c16" if flags & _COMPLEX else "?" if flags & _LOGICAL else _CLASSES.get(family, "f8"))
 
     def get(part: Part) -> Array:
@@ -151,18 +160,9 @@ def _matrix(variable: _Variable, head: memoryview, whole: _Element) -> tuple[str
         # Whole numbers are stored in the smallest type that holds them, whatever their class.
         return np.array(values.reshape(shape, order="F")[selector(part)], dtype)
 
-    return name, Node("numbers", f"sparse {dtype}" if family == _SPARSE else dtype.name, shape, get)
-
-
-def dense(values: Array, rows: Array, starts: Array, shape: Shape) -> Array:
-    """A matrix in compressed sparse columns, filled in. NumPy checks every index, which SciPy's `toarray` does not."""
-    counts: Array = np.diff(starts.astype(np.int64))
-    if len(counts) != shape[1] or counts.min(initial=0) < 0 or counts.sum() > len(rows) or rows.min(initial=0) < 0:
-        raise ValueError("the indices of a sparse matrix are out of order")
-    columns = np.arange(shape[1]).repeat(counts)
-    matrix = np.zeros(shape, values.dtype)
-    matrix[rows[: len(columns)], columns] = values[: len(columns)]
-    return matrix
+    return name, Node(
+        "numbers", f"sparse {dtype}" if family == _SPARSE else dtype.name, shape, get, is_complex=dtype.kind == "c"
+    )
 
 
 def _text(content: memoryview, element: _Element) -> str:
@@ -202,3 +202,10 @@ def _structs(variable: _Variable, body: Callable[[], Any], shape: Shape) -> dict
     nodes = _children(variable, content, elements, count * width)
     records = (dict(zip(fields, nodes[k * width : (k + 1) * width], strict=True)) for k in range(count))
     return {str(k): Node("group", "struct", list_children=record.copy) for k, record in enumerate(records, start=1)}
+
+
+# Bytes 126 and 127 give the byte order.
+_SIGNATURE = Signature(
+    rb"MATLAB (5|7\.3)|.{126}(IM|MI)", advice="If it is a MATLAB v4 or -ascii file, save it with -v7."
+)
+MATLAB = array_format("MATLAB", _open_matlab, (".mat",), signature=_SIGNATURE)

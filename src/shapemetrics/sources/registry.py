@@ -1,0 +1,67 @@
+"""The formats that can be read, and which of them a path has."""
+
+import os
+from pathlib import Path
+
+from shapemetrics.sources.arrays import hdf5, matlab, numpy_files, tensor_files
+from shapemetrics.sources.format import NO_PICKLES, Format
+from shapemetrics.sources.nwb import reader as nwb
+from shapemetrics.sources.tables import reader as tables
+from shapemetrics.support.errors import InputError
+
+# In the order in which messages list them.
+FORMATS: list[Format] = [
+    numpy_files.NPY,
+    numpy_files.NPZ,
+    matlab.MATLAB,
+    hdf5.HDF5,
+    tensor_files.SAFETENSORS,
+    tensor_files.TORCH,
+    tables.CSV,
+    tables.TSV,
+    tables.XLSX,
+    nwb.NWB,
+]
+
+
+def known_formats() -> str:
+    """The formats for a message: '.npy, .npz, ... and .nwb'."""
+    *others, last = (format.endings[0] if format.endings else f"{format.name} folders" for format in FORMATS)
+    return f"{', '.join(others)} and {last}"
+
+
+def without_ending(name: str) -> str:
+    """A name less the ending of its format, if it has one: 'sub.01.nii.gz' gives 'sub.01'."""
+    return name[: len(name) - len(_by_ending(name)[0])]
+
+
+def folder_format(folder: Path) -> Format | None:
+    """The format of a folder that is read whole. None for an ordinary folder, and for a file."""
+    # Path.exists would raise on a folder that may not be entered.
+    marked = (format for format in FORMATS for marker in format.markers if os.path.exists(folder / marker))  # noqa: PTH110
+    return next(marked, None)
+
+
+def claimed_format(path: Path) -> Format | None:
+    """The format by a folder's markers or a file's name. Nothing is opened."""
+    return folder_format(path) or _by_ending(path.name)[1]
+
+
+def format_of(path: Path) -> Format:
+    """The format, confirmed by the first bytes. A file that is empty, or is not what its name says, is refused."""
+    if format := folder_format(path):
+        return format
+    ending, format = _by_ending(path.name)
+    if format is None:
+        if path.suffix.lower() in (".pkl", ".pickle", ".joblib"):
+            raise InputError(NO_PICKLES)
+        raise InputError(f"Its extension is not that of a known format. The formats are {known_formats()}.")
+    format.signature.check(path, ending)
+    return format
+
+
+def _by_ending(name: str) -> tuple[str, Format | None]:
+    """The longest known ending of a name, and its format. So '.dtseries.nii' is not taken for '.nii'."""
+    rest = name[1:].lower()  # A file called just '.npy' is hidden, and has no ending.
+    matches = [(ending, format) for format in FORMATS for ending in format.endings if rest.endswith(ending)]
+    return max(matches, key=lambda match: len(match[0]), default=("", None))
