@@ -12,6 +12,10 @@ from shapemetrics.metrics.methods.ground import ground_traits
 from shapemetrics.metrics.methods.options import CommonOptions, check_optional_count, preparation
 from shapemetrics.metrics.methods.space import AlignedSpace
 from shapemetrics.support.checks import check_flag
+from shapemetrics.support.moved import forward
+
+# Released pickles look for SoftMatching here.
+__getattr__ = forward("metrics.soft_matching")
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
