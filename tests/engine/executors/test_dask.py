@@ -6,8 +6,12 @@ import numpy as np
 import pytest
 
 import shapemetrics as sm
+from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.executors import dask as executor
 from shapemetrics.engine.partial import PartialMatrix
+from shapemetrics.engine.problem import make_problem
+from shapemetrics.engine.resampling import Draw, resample
+from shapemetrics.support.errors import TooFewStimuliError
 from tests.metrics.catalogue import METRICS, inputs
 from tests.samples import related
 
@@ -91,3 +95,16 @@ def test_a_killed_worker_costs_only_its_tiles(client, tmp_path, monkeypatch):
     np.testing.assert_allclose(sm.pairwise(networks, client=client), expected, atol=1e-12)
     assert sum(stored) == 45 * 44 // 2
     assert victim not in client.run(os.getpid).values()
+
+
+def test_single_pairs_are_resampled_as_on_threads(client):
+    # More draws than one task holds, with a pair in their midst that has no distance.
+    pairs = [related([3, 4], seed=seed) for seed in range(45)]
+    pairs[30][0] = np.ones((24, 3))
+    draws = [Draw(k, make_problem(sm.Procrustes(), [X], references=[Y])) for k, (X, Y) in enumerate(pairs)]
+    refusals = {}
+    found = dict(resample(draws, Execution(client=client), refused=refusals.__setitem__))
+    assert {k: outcome.values.item() for k, outcome in found.items()} == pytest.approx(
+        {k: sm.Procrustes().distance(*pair) for k, pair in enumerate(pairs) if k != 30}, abs=1e-12
+    )
+    assert {k: type(error) for k, error in refusals.items()} == {30: TooFewStimuliError}
