@@ -123,26 +123,35 @@ def dask_row(networks, folder):
     ]
 
 
-def cuda_row(full):
+def cuda_rows(full):
     torch, count = optional("torch"), 500 if full else 100
-    name = f"CUDA, {count} × 5,000 × 128 in float32, beside batched `svdvals`"
+    name = f"CUDA, {count} × 5,000 × 128 in float32"
     if torch is None or not torch.cuda.is_available():
-        return [name, "no GPU"]
+        return [[name, "no GPU"]]
     networks = [X.astype(np.float32) for X in relu_networks(count, 5000, 128)]
 
-    def loop():
+    def loop(driver):
         A = torch.stack([torch.from_numpy(X) for X in networks]).cuda()
         A -= A.mean(dim=1, keepdim=True)
         A /= torch.linalg.vector_norm(A, dim=(1, 2), keepdim=True)
         cosines = torch.ones(count, count, device="cuda")
         for i in range(count - 1):
-            cosines[i, i + 1 :] = torch.linalg.svdvals(A[i].T @ A[i + 1 :]).sum(dim=1)
+            cosines[i, i + 1 :] = torch.linalg.svdvals(A[i].T @ A[i + 1 :], driver=driver).sum(dim=1)
         return cosines.clamp(max=1).arccos().cpu().numpy()
 
     seconds, D = timed(networks, 2, device="cuda", precision="float32")
-    theirs, matrix = best_time(loop, 1)
+    on_cpu, exact = timed(networks, 1)
+    default, matrix = best_time(lambda: loop(None), 1)
     peers.require_agreement(D, matrix, 1e-3)
-    return [name, verdict(theirs / seconds, 10)]
+    # cuSOLVER's approximate driver is far faster than torch's default, and loses the smallest singular values.
+    approximate, matrix = best_time(lambda: loop("gesvda"), 2)
+    peers.require_agreement(D, matrix, 1e-3)
+    return [
+        [name, f"{seconds:.2f} s, within {np.abs(D.values - exact.values).max():.0e} radians of float64"],
+        ["... beside this machine's cores in float64", f"{on_cpu / seconds:.1f} ×"],
+        ["... beside batched `svdvals`", verdict(default / seconds, 10)],
+        ["... beside batched `svdvals` with the approximate driver", f"{approximate / seconds:.1f} ×"],
+    ]
 
 
 def run(full):
@@ -154,7 +163,7 @@ def run(full):
             checkpoint_row(networks[:200], folder),
             growth_row(networks),
             dask_row(networks[:850], folder),
-            cuda_row(full),
+            *cuda_rows(full),
         ]
     print_table("Large runs", ["Work", "Measured"], rows)
 

@@ -1,4 +1,8 @@
-"""Sums of singular values of a stack of matrices."""
+"""Nuclear norms (sums of singular values) of a stack of matrices, by the cheapest route that is accurate enough.
+
+An SVD is the safe route. The eigenvalues of CCᵀ are faster but lose the smallest singular values, so they come with
+an error estimate, and a matrix whose estimate is too large gets the SVD after all. A GPU uses matrix products alone.
+"""
 
 import math
 
@@ -12,8 +16,15 @@ from shapemetrics.support.types import Array, Tensor
 
 # cuBLAS limits the size of a batch.
 _LARGEST_BATCH = 16_000
-# Smaller matrices' eigenvalues are quicker to find than to do without.
+# Rounding moves each eigenvalue of a Gram matrix by about this share of the largest.
+NOISE = 2 * EPS
+# From this size on, `sum_of_roots` is faster than finding the eigenvalues.
 _SMALLEST_FOR_QUADRATURE = 192
+# Its nodes t are evenly spaced in log t, from 4e-18 to 290, which suits a matrix of norm at most 1.
+_STEP = 1 / 3
+_NODES = np.exp(_STEP * np.arange(-120, 18))
+# Below this node, t² is so much smaller than NOISE that it does not change a determinant.
+_FIRST = int(np.searchsorted(_NODES, 5e-10))
 
 
 def nuclear_norms(matrices: Tensor, ranks: Array | None = None, *, angle_error: float = 0.0) -> Array:
@@ -43,7 +54,10 @@ def nuclear_norms(matrices: Tensor, ranks: Array | None = None, *, angle_error: 
 
 
 def _by_gram_matrices(matrices: Array, possible: Array) -> tuple[Array, Array]:
-    """The sums and their errors. `possible` marks the ascending eigenvalues that are not known to be 0."""
+    """Each C's nuclear norm as Σ√λ over the eigenvalues of CCᵀ, and an estimate of its error.
+
+    `possible` is matrices × eigenvalues, in ascending order. It is False for those that C's rank shows to be 0.
+    """
     if matrices.shape[1] >= _SMALLEST_FOR_QUADRATURE and possible.all() and lapack.is_available():
         sums, errors = np.transpose(list(map(sum_of_roots, *lapack.gram_tridiagonals(matrices))))
         return sums, errors
@@ -52,9 +66,9 @@ def _by_gram_matrices(matrices: Array, possible: Array) -> tuple[Array, Array]:
 
 
 def _root_error(squares: Array, possible: Array) -> Array:
-    """How far the sum of roots moves if each of these ascending eigenvalues is off by rounding.
+    """How far each row's Σ√λ moves if its eigenvalues `squares` (ascending) are each off by rounding.
 
-    That is 1e-8 of the largest singular value for each one near zero, and next to nothing for the others.
+    An eigenvalue near zero adds about 1e-8 of the largest root, and the others add next to nothing.
     """
     noise = NOISE * squares[:, -1:]
     spread = np.sqrt(squares + noise) - np.sqrt(np.maximum(squares - noise, 0))
@@ -62,36 +76,36 @@ def _root_error(squares: Array, possible: Array) -> Array:
 
 
 def _by_newton_schulz(matrices: Tensor) -> Array:
-    """⟨Q, C⟩ for the polar factor Q of each C, from matrix products alone: a GPU's batched SVD is slow.
+    """The nuclear norm of each torch matrix C, as ⟨Q, C⟩ for its polar factor Q. A GPU's batched SVD is slow.
 
-    Each step of the scaled iteration (Chen and Chow 2014) multiplies small singular values by about 2.6, and
-    keeps all of them in (0, 1]. One that starts below `smallest` is too small to matter if it is missed.
+    The scaled Newton–Schulz iteration X ← (aI − bXXᵀ)X (Chen and Chow 2014) takes C to Q by matrix products alone.
+    Each step multiplies small singular values by about 2.6, and keeps all of them in (0, 1]. `smallest` follows the
+    least singular value that matters, and the iteration ends when that has reached 1.
     """
     xp = namespace(matrices)
     smallest, precision = (1e-14, 1e-15) if matrices.dtype == xp.float64 else (1e-8, 1e-7)
     norms = xp.linalg.vector_norm(matrices, axis=(1, 2), keepdims=True)
     factor = matrices / xp.where(norms > 0, norms, xp.ones_like(norms))
+    step = factor.new_empty((*factor.shape[:2], factor.shape[1]))
     while smallest < 1 - precision:
         # The optimal scale would send the largest value to 0, where rounding could flip its sign.
         low = max(smallest, 0.02)
         scale = math.sqrt(3 / (1 + low + low**2))
         linear, cubic = 1.5 * scale, 0.5 * scale**3
-        factor = linear * factor - (cubic * (factor @ factor.mT)) @ factor
+        # In place, because a separate pass over the stack to scale or add takes about as long as a product.
+        step.baddbmm_(factor, factor.mT, beta=0, alpha=-cubic).diagonal(dim1=1, dim2=2).add_(linear)
+        factor = step @ factor
         smallest = min(linear * smallest - cubic * smallest**3, linear - cubic)
     return to_host(xp.sum(factor * matrices, axis=(1, 2), dtype=xp.float64))
 
 
-_STEP = 1 / 3
-# Values of t, for a matrix of norm at most 1: from 4e-18 to 290.
-_NODES = np.exp(_STEP * np.arange(-120, 18))
-# Rounding moves each eigenvalue by about this much. Adding it keeps them positive, and every σ above 2e-8.
-NOISE = 2 * EPS
-# Below this node, t² is too small beside that to change a determinant.
-_FIRST = int(np.searchsorted(_NODES, 5e-10))
-
-
 def sum_of_roots(diagonal: Array, off_diagonal: Array) -> tuple[float, float]:
-    """Σ√λ for a positive semidefinite matrix, and how far rounding of the eigenvalues may have moved it."""
+    """Σ√λ over a positive semidefinite tridiagonal matrix T, and how far rounding may have moved it.
+
+    No eigenvalue is found. Since √λ = (1/π) ∫ log(1 + λ/t²) dt over t > 0, the sum is (1/π) ∫ log det(I + T/t²) dt.
+    We take the integral by the trapezoid rule in log t, and each determinant from the pivots of an LDLᵀ factorisation.
+    NOISE is added to every eigenvalue to keep it positive, and its effect is taken off the sum at the end.
+    """
     scale = float(diagonal.max() + 2 * np.abs(off_diagonal).max())
     if scale <= 0:
         return 0.0, 0.0
@@ -109,6 +123,6 @@ def sum_of_roots(diagonal: Array, off_diagonal: Array) -> tuple[float, float]:
     last = _NODES[-1]
     tail = d.sum() / last / math.expm1(_STEP) - (d @ d + 2 * e @ e) / (2 * last**3) / math.expm1(3 * _STEP)
     total = _STEP / math.pi * (_NODES @ integrand + tail)
-    # Likewise 1/σ = (1/π) ∫ log(1 + t²/σ²)/t² dt, and adding the noise raised each σ by about noise/2σ.
+    # Adding NOISE raised each root σ by about NOISE/2σ, and 1/σ = (1/π) ∫ log(1 + t²/σ²)/t² dt has the same nodes.
     raised = NOISE / 2 * _STEP / math.pi * ((shifted - shifted[0]) @ (1 / t[:, 0]))
     return math.sqrt(scale) * (total - raised), math.sqrt(scale) * raised

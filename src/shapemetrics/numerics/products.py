@@ -30,7 +30,7 @@ def to_host(tensor: Tensor) -> Array:
 
 
 def inner_products(left: Tensor, right: Tensor) -> Tensor:
-    """left @ rightᵀ, over the last two axes."""
+    """left @ rightᵀ, over the last two axes. A long float32 sum is taken in parts, which are added in float64."""
     xp, length = namespace(left), left.shape[-1]
     step = _LONGEST_FLOAT32_SUM["numpy" if xp is np else "torch"]
     if left.dtype == xp.float64 or length <= step:
@@ -39,7 +39,7 @@ def inner_products(left: Tensor, right: Tensor) -> Tensor:
     total = xp.astype(next(parts), xp.float64)
     for part in parts:
         total += part
-    # Back in float32, which a GPU goes on in.
+    # The next steps run in float64 on the CPU, but stay in float32 on a GPU.
     return total if xp is np else xp.astype(total, left.dtype)
 
 
@@ -48,7 +48,8 @@ def triangular_products(left: Array, right: Array, rows: Array, columns: Array) 
     products = np.empty((len(rows), left.shape[1], right.shape[1]), dtype=left.dtype)
     edges = np.linspace(0, max(products.shape[1:]), _TRIANGLE_STRIPS + 1).astype(int)
     for C, A, B in zip(products, (left[i] for i in rows), (right[j] for j in columns), strict=True):
-        # Entry (i, j) sums from max(i, j) on, so the strips are the arms of nested corners.
+        # A and B are zero left of their diagonals, so C[i, j] sums only over the columns from max(i, j) on. The
+        # entries whose max(i, j) lies in start:stop form an L, and its two arms can skip the columns before `start`.
         for start, stop in itertools.pairwise(edges):
             np.matmul(A[start:stop, start:], B[:stop, start:].T, out=C[start:stop, :stop])
             np.matmul(A[:start, start:], B[start:stop, start:].T, out=C[:start, start:stop])
@@ -58,7 +59,8 @@ def triangular_products(left: Array, right: Array, rows: Array, columns: Array) 
 def cross_products(left: Tensor, right: Tensor, rows: Array, columns: Array) -> Tensor:
     """`left[rows[k]] @ right[columns[k]].T` for each k, from as few matrix products as the pairs allow.
 
-    `left` and `right` are networks × neurons × stimuli, and `rows` is sorted.
+    `left` and `right` are representations × neurons × stimuli, and `rows` is sorted. Pairs that nearly fill a
+    rectangle of rows × columns take one product of the stacked matrices. Any other set is split until its parts do.
     """
     xp = namespace(left)
     top, first = int(rows[0]), int(columns.min())
