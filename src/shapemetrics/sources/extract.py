@@ -74,7 +74,6 @@ def extract(
     from shapemetrics.sources.models import hub
     from shapemetrics.sources.models.batches import batches
     from shapemetrics.sources.models.record import record
-    from shapemetrics.sources.models.stimuli import find_stimuli
     from shapemetrics.sources.models.storage import open_store
 
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else None
@@ -85,7 +84,7 @@ def extract(
         )
     if name is None and device is not None:
         raise InputError("device is for models given by name. Move a module yourself, with model.to(device).")
-    stimuli: Any = None if name is None else find_stimuli(inputs)
+    stimuli: Any = None if name is None else hub.find_stimuli(inputs)
     with open_store(None if out is None else Path(out)) as store:
         if name is None or stimuli is None:
             stream, count = batches(inputs, size)

@@ -56,6 +56,7 @@ class Arrangement:
 
     @property
     def _order(self) -> list[str]:
+        """The axes in the order in which the representation has them."""
         if "height" not in self.axes:
             return [name for name in ("stimulus", "time", "repeat", "neuron") if name in self.axes]
         rows = [name for name in ("stimulus", "time") if name in self.axes]
@@ -63,13 +64,14 @@ class Arrangement:
 
     @property
     def layout(self) -> str:
-        """Of feature maps. Channels stay on the side of the grid where they were stored."""
+        """The layout of feature maps, whose channels stay before or after the grid, as they were stored."""
         return "nchw" if self.axes.index("neuron") < min(map(self.axes.index, ("height", "width"))) else "nhwc"
 
     def _size(self, name: str) -> int:
         return self.shape[self.axes.index(name)] if name in self.axes else 1
 
     def _folded(self) -> Shape:
+        """The shape once time is folded into the rows."""
         rest = [self._size(name) for name in self._order if name not in ("stimulus", "time")]
         return (self._size("stimulus") * self._size("time"), *rest)
 

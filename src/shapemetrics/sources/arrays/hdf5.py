@@ -12,7 +12,7 @@ import numpy as np
 
 from shapemetrics.core.labels import label_text
 from shapemetrics.sources.arrays.reader import array_format
-from shapemetrics.sources.arrays.tree import MATLAB_OBJECT, Node, Part, cut, dense, kind_of, selector
+from shapemetrics.sources.arrays.tree import MATLAB_OBJECT, Node, Part, copy_part, dense, kind_of, selector
 from shapemetrics.sources.files import cached
 from shapemetrics.sources.format import HDF5_START, Signature
 from shapemetrics.sources.options import Limits
@@ -32,7 +32,10 @@ def open_hdf5(path: Path, limits: Limits) -> Node:
 
 @dataclass(frozen=True)
 class _File:
-    """Objects are found by reference, since asking HDF5 for the name of one searches the whole file."""
+    """Makes the nodes of an HDF5 file.
+
+    A node keeps its object's reference and not its name, since asking HDF5 for a name searches the whole file.
+    """
 
     path: Path
     limits: Limits
@@ -42,7 +45,7 @@ class _File:
     def at(self, reference: Any) -> Iterator[Any]:
         import h5py
 
-        # Never left open, which would keep its owner from writing to it.
+        # The file is opened for each access, since HDF5 locks an open file against other programs' writing.
         with h5py.File(self.path, "r") as file:
             yield file[reference]
 
@@ -68,8 +71,8 @@ class _File:
         if item.dtype.names == ("real", "imag"):
             return Node("other", "complex numbers, but responses must be real", shape)
         kind = "text" if h5py.check_string_dtype(item.dtype) else kind_of(item.dtype)
-        what = "text" if kind == "text" else "a table of records" if item.dtype.names else item.dtype.name
-        return Node(kind, what, shape, partial(self._values, item.ref), is_complex=item.dtype.kind == "c")
+        type_name = "text" if kind == "text" else "a table of records" if item.dtype.names else item.dtype.name
+        return Node(kind, type_name, shape, partial(self._values, item.ref), is_complex=item.dtype.kind == "c")
 
     def _group(self, group: Any, stated: str) -> Node:
         import h5py
@@ -80,10 +83,10 @@ class _File:
         if "MATLAB_sparse" in group.attrs:
             shape: Shape = (int(group.attrs["MATLAB_sparse"]), group["jc"].size - 1)
             return Node("numbers", f"sparse {stated}", shape, partial(self._sparse, group.ref, ("ir", "jc"), shape))
-        # AnnData's layout, for which the rows of a matrix are the columns of its transpose.
+        # AnnData's sparse matrices. Compressed rows are read as the compressed columns of the transpose.
         if (encoding := label_text(group.attrs.get("encoding-type", ""))) in ("csr_matrix", "csc_matrix"):
-            shape, flip = tuple(map(int, group.attrs["shape"])), encoding == "csr_matrix"
-            get = partial(self._sparse, group.ref, ("indices", "indptr"), shape, flip=flip)
+            shape, transposed = tuple(map(int, group.attrs["shape"])), encoding == "csr_matrix"
+            get = partial(self._sparse, group.ref, ("indices", "indptr"), shape, transposed=transposed)
             return Node("numbers", "sparse", shape, get)
         # A struct array keeps each field as an array of references, with no class of its own.
         first = next(iter(self._members(group)), ("", None))[1] if stated == "struct" else None
@@ -94,6 +97,7 @@ class _File:
     def _members(self, group: Any) -> Iterator[tuple[str, Any]]:
         import h5py
 
+        """The group's names and objects, less MATLAB's own '#refs#'. A link to another file gives None."""
         self.limits.check_count(len(group))
         for name in group:
             if not (self.matlab and name.startswith("#")):
@@ -108,6 +112,7 @@ class _File:
             }
 
     def _targets(self, references: Any) -> list[Node]:
+        """The nodes that a dataset of references points to."""
         self.limits.check_count(references.size)
         file = references.file
         return [self.node(file[target]) if target else Node("other", "nothing") for target in np.ravel(references[()])]
@@ -130,12 +135,16 @@ class _File:
         codes = np.atleast_2d(self._values(reference, None)).astype("<u2")
         return np.array([row.tobytes().decode("utf-16-le", errors="replace").rstrip() for row in codes])
 
-    def _sparse(self, reference: Any, names: tuple[str, str], shape: Shape, part: Part, *, flip: bool = False) -> Array:
+    def _sparse(
+        self, reference: Any, names: tuple[str, str], shape: Shape, part: Part, *, transposed: bool = False
+    ) -> Array:
         with self.at(reference) as group:
             if "data" not in group:  # MATLAB leaves it out of a matrix of zeros.
-                return cut(np.zeros(shape), part)
+                return copy_part(np.zeros(shape), part)
             values, rows, starts = (self._whole(group[name]) for name in ("data", *names))
-        return cut(dense(values, rows, starts, shape[::-1]).T if flip else dense(values, rows, starts, shape), part)
+        return copy_part(
+            dense(values, rows, starts, shape[::-1]).T if transposed else dense(values, rows, starts, shape), part
+        )
 
     def _values(self, reference: Any, part: Part) -> Array:
         import h5py
@@ -160,7 +169,7 @@ class _File:
             with self.at(reference) as dataset:
                 return dataset[(*[slice(None)] * axis, slice(start, start + span))]
 
-        values = cut(cached(self.path, key, block, lambda array: array.nbytes), (axis, position % span))
+        values = copy_part(cached(self.path, key, block, lambda array: array.nbytes), (axis, position % span))
         return values.T if self.matlab else values
 
 

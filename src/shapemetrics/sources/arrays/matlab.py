@@ -1,4 +1,4 @@
-"""MATLAB's v5 format, which `save -v6` and `save -v7` write.
+"""MATLAB files. This module parses v5, which `save -v6` and `save -v7` write, and hands v7.3 to the HDF5 reader.
 
 SciPy's `loadmat` reads a variable whole, and allocates whatever its header declares. Walking the tags here
 instead lets sizes be checked first, and one cell be read without its neighbours.
@@ -25,17 +25,21 @@ from shapemetrics.sources.options import Limits
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array, Shape
 
+# The type codes in the tags of data elements, and the NumPy types of those that hold numbers.
 _MATRIX, _COMPRESSED, _UTF8 = 14, 15, 16
 _STORED = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
 _STORED |= {_UTF8: "u1", 17: "u2", 18: "u4"}
+# The classes of arrays, in the low byte of their flags, and two more bits of the flags.
 _CELL, _STRUCT, _CHAR, _SPARSE, _OPAQUE = 1, 2, 4, 5, 17
 _CLASSES = dict(enumerate(("f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), start=6))
 _LOGICAL, _COMPLEX = 0x200, 0x800
-# Enough for any variable's flags, shape and name.
+# Bytes enough for any variable's flags, shape and name.
 _HEAD = 1024
 
 
 class _Element(NamedTuple):
+    """A data element: its type code, and the span of its bytes after the tag."""
+
     code: int
     start: int
     stop: int
@@ -46,19 +50,23 @@ class _Variable:
     """One top-level variable. Positions count from the start of its uncompressed tag."""
 
     path: Path
+    # The byte order, '<' or '>'.
     order: str
+    # Where its bytes start in the file, and how many they are.
     offset: int
     stored: int
     compressed: bool
     limits: Limits
 
     def head(self) -> memoryview:
+        """Its first bytes, uncompressed."""
         with self.path.open("rb") as file:
             file.seek(self.offset)
             start = file.read(min(self.stored, 4 * _HEAD))
         return memoryview(zlib.decompressobj().decompress(start, _HEAD) if self.compressed else start)
 
     def content(self, *, keep: bool = True) -> memoryview:
+        """All its bytes: mapped from the file or else inflated, and then cached if `keep`."""
         if not self.compressed:
             return np.memmap(self.path, np.uint8, "r", self.offset, self.stored).data
         return cached(self.path, self.offset, self._inflate, len) if keep else self._inflate()
@@ -120,6 +128,7 @@ def _open_v5(path: Path, limits: Limits) -> Node:
 
 
 def _matrix(variable: _Variable, head: memoryview, whole: _Element) -> tuple[str, Node]:
+    """The name and node of an array element, from its first three parts: flags, shape and name."""
     if whole.start == whole.stop:
         return "", Node("numbers", "float64", (0, 0))
     first, second, third = islice(variable.elements(head, whole.start, whole.stop), 3)
@@ -193,6 +202,7 @@ def _cells(variable: _Variable, body: Callable[[], Any], shape: Shape) -> dict[s
 
 
 def _structs(variable: _Variable, body: Callable[[], Any], shape: Shape) -> dict[str, Node]:
+    """The records of a struct array. It stores the length of a field name, the padded names, then every value."""
     content, elements = body()
     length, packed = max(int(variable.numbers(content, next(elements))[0]), 1), next(elements)
     count, width = math.prod(shape), (packed.stop - packed.start) // length

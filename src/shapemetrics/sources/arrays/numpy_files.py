@@ -3,7 +3,6 @@
 import math
 import struct
 import zipfile
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from shapemetrics.sources.arrays.reader import array_format
-from shapemetrics.sources.arrays.tree import Node, Part, cut, kind_of
+from shapemetrics.sources.arrays.tree import Node, Part, copy_part, kind_of
 from shapemetrics.sources.files import cached
 from shapemetrics.sources.format import ZIP_START, Signature
 from shapemetrics.sources.options import Limits
@@ -39,7 +38,7 @@ def _open_npy(path: Path, limits: Limits) -> Node:
 
     def get(part: Part) -> Array:
         if part is not None:
-            return cut(_mapped(path, header, 0), part)
+            return copy_part(_mapped(path, header, 0), part)
         values = np.fromfile(path, header.dtype, math.prod(header.shape), offset=header.offset)
         return values.reshape(header.shape, order="F" if header.fortran else "C")
 
@@ -59,9 +58,7 @@ def _open_npz(path: Path, limits: Limits) -> Node:
         limits.check_size(sum(member.file_size for member in members), "Its sparse matrix")
         shape = tuple(map(int, nodes["shape"].get(None)))
         data = nodes["data"]
-        return replace(
-            data, kind="numbers", what=f"sparse {data.what}", shape=shape, get=lambda part: cut(_dense(path), part)
-        )
+        return Node("numbers", f"sparse {data.type_name}", shape, partial(_dense, path), is_complex=data.is_complex)
     return Node("group", "archive", list_children=lambda: nodes)
 
 
@@ -87,8 +84,10 @@ def _mapped(path: Path, header: _Header, start: int) -> Array:
 
 
 def _member(path: Path, member: zipfile.ZipInfo, header: _Header, limits: Limits, part: Part) -> Array:
-    # Opening the archive again would read its whole directory for each of its K members.
+    """One array of an .npz file, read from its offset. `ZipFile` would parse the whole directory for each array."""
+
     def data_start(file: IO[bytes]) -> int:
+        # A zip entry's header has 30 bytes, the last four being the lengths of the two fields that follow it.
         file.seek(member.header_offset + 26)
         return member.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
 
@@ -101,18 +100,18 @@ def _member(path: Path, member: zipfile.ZipInfo, header: _Header, limits: Limits
     if part is None:
         return whole()
     if member.compress_type != zipfile.ZIP_STORED:
-        return cut(cached(path, member.filename, whole, lambda array: array.nbytes), part)
+        return copy_part(cached(path, member.filename, whole, lambda array: array.nbytes), part)
     with path.open("rb") as file:
-        return cut(_mapped(path, header, data_start(file)), part)
+        return copy_part(_mapped(path, header, data_start(file)), part)
 
 
-def _dense(path: Path) -> Array:
+def _dense(path: Path, part: Part) -> Array:
     import scipy.sparse
 
     matrix = scipy.sparse.load_npz(path)
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)
-    return matrix.toarray()
+    return copy_part(matrix.toarray(), part)
 
 
 # The header of an .npy file is read in less time than caching it would take.

@@ -54,7 +54,7 @@ def array_format(
 
 
 def _open_cached(opener: Opener, path: Path, limits: Limits) -> Node:
-    return cached(path, ("tree", limits), lambda: opener(path, limits), lambda root: root.held)
+    return cached(path, ("tree", limits), lambda: opener(path, limits), lambda root: root.nbytes)
 
 
 def _load(opener: Opener, path: Path, keys: Keys, part: Part, arrangement: Arrangement, limits: Limits) -> Any:
@@ -78,7 +78,7 @@ def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> li
     root = opener(path, limits)
     conditions = _Conditions(root, options)
     chosen, several = choose(root, options.variable, conditions.names, limits)
-    found: list[LabelledEntry] = []
+    listed: list[LabelledEntry] = []
     for keys, node in chosen:
         if node.is_complex:
             raise InputError("It holds complex numbers, but responses must be real. Save their magnitudes or parts.")
@@ -89,17 +89,17 @@ def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> li
         limits.check_array(shape, repr(name) if name else "Its array")
         parts: list[Part] = [None]
         if "network" in axes:
-            limits.check_count(len(found) + stored[axes.index("network")])
+            limits.check_count(len(listed) + stored[axes.index("network")])
             parts = [(axes.index("network"), k) for k in range(stored[axes.index("network")])]
         labels, origin = conditions.of(keys)
         arrangement = Arrangement(tuple(a for a in axes if a != "network"), shape, labels, options.nan_padded)
         outline, layout = arrangement.outline(), arrangement.layout if "height" in axes else None
-        how = ", ".join(filter(None, [name and repr(name), node.what, str(arrangement), origin]))
+        how = ", ".join(filter(None, [name and repr(name), node.type_name, str(arrangement), origin]))
         for part in parts:
             loader = partial(_load, opener, path, keys, part, arrangement, limits)
             full = "/".join([label, *(keys if several else ()), *([str(part[1])] if part else [])])
-            found.append(LabelledEntry(full, Entry(loader, None, *outline, layout), how))
-    return found
+            listed.append(LabelledEntry(full, Entry(loader, None, *outline, layout), how))
+    return listed
 
 
 def _read_labels(opener: Opener, path: Path, options: Options) -> Labels:
@@ -114,6 +114,7 @@ def _read_labels(opener: Opener, path: Path, options: Options) -> Labels:
 
 
 def _axes(path: Path, shape: Shape, name: str, options: Options) -> tuple[str, ...]:
+    """The names of the axes: as given, or as an extraction recorded them, or those of a matrix."""
     axes = options.axes
     if axes is None and len(shape) > 2 and (recorded := read_manifest(path.parent).get(path.name)):
         axes = parse_axes(recorded)
@@ -128,12 +129,16 @@ def _axes(path: Path, shape: Shape, name: str, options: Options) -> tuple[str, .
 
 
 class _Conditions:
-    """Finds the labels that go with each array: its sibling, the same cell of another cell array, or one for all."""
+    """Finds the condition labels of each array in a file.
+
+    They are the nearest variable of the given name: beside the array, or else in a group above it. If that variable
+    is itself a cell array or a group, each array takes the member that has its own name or position.
+    """
 
     def __init__(self, root: Node, options: Options) -> None:
         self._root, self._options = root, options
         self.names = () if options.conditions is None else tuple(map(str.strip, options.conditions.split(",")))
-        if self.names and root.kind not in ("group", "list"):
+        if self.names and not root.is_container:
             raise InputError(
                 f"It holds one array and no variable {options.conditions!r}, and there is no file of that name. "
                 "Give --conditions (conditions=) a file with one label per trial."
@@ -148,9 +153,8 @@ class _Conditions:
         factors = [_labels(node, repr(name), self._options.limits) for name, node in places]
         if len(set(map(len, factors))) > 1:
             raise InputError(f"The conditions {self._options.conditions!r} differ in length. Give one per trial.")
-        return tuple(
-            map("/".join, zip(*factors, strict=True))
-        ), f"conditions {' and '.join(repr(n) for n, _ in places)}"
+        origin = f"conditions {' and '.join(repr(name) for name, _ in places)}"
+        return tuple(map("/".join, zip(*factors, strict=True))), origin
 
     def _locate(self, name: str, keys: Keys) -> tuple[str, Node]:
         above = [self._root]
@@ -167,7 +171,7 @@ class _Conditions:
             if located is None:
                 raise InputError(f"No conditions {own!r} lie beside {'/'.join(keys)!r}. Give their whole path.")
             place, node = located
-        if node.kind == "group" or (node.kind == "list" and not _is_flat(node)):
+        if node.kind == "group" or (node.kind == "list" and not _holds_one_label_per_cell(node)):
             if keys[-1] not in node.children or (node.kind == "list" and len(node.children) != len(above[-1].children)):
                 raise InputError(
                     f"The conditions {'/'.join(place)!r} have {len(node.children)} parts, which do not pair with "
@@ -177,16 +181,15 @@ class _Conditions:
         return "/".join(place), node
 
 
-def _is_flat(cells: Node) -> bool:
-    """Whether each cell is one label."""
+def _holds_one_label_per_cell(cells: Node) -> bool:
     return all(cell.kind in ("text", "numbers") and math.prod(cell.shape) <= 1 for cell in cells.children.values())
 
 
 def _labels(node: Node, name: str, limits: Limits) -> Labels:
-    if node.kind == "list" and _is_flat(node):
+    if node.kind == "list" and _holds_one_label_per_cell(node):
         cells = [np.ravel(cell.get(None))[0] if math.prod(cell.shape) else None for cell in node.children.values()]
         return labels_from([cell if cell is None or cell != cell else label_text(cell) for cell in cells], name)
     if node.kind not in ("numbers", "text") or not math.prod(node.shape):
-        raise InputError(f"{name} holds {node.what}, but conditions are one number or text per trial.")
+        raise InputError(f"{name} holds {node.type_name}, but conditions are one number or text per trial.")
     limits.check_array(node.shape, name)
     return labels_from(node.get(None), name)

@@ -14,7 +14,7 @@ import numpy as np
 from shapemetrics.core.convert import tensor_values
 from shapemetrics.core.labels import label_text
 from shapemetrics.sources.arrays.reader import array_format
-from shapemetrics.sources.arrays.tree import Node, Part, cut, selector
+from shapemetrics.sources.arrays.tree import Node, Part, copy_part, selector
 from shapemetrics.sources.format import ZIP_START, Signature
 from shapemetrics.sources.options import Limits
 from shapemetrics.support.errors import InputError, import_extra
@@ -43,8 +43,8 @@ def _open_safetensors(path: Path, limits: Limits) -> Node:
         shape, code = tuple(stored.get_shape()), stored.get_dtype()
         if code.startswith(("F8_", "F6_", "F4", "C")):
             return Node("other", f"{code} values; save them as bfloat16 or float32", shape)
-        what = code.replace("BF", "bfloat").replace("F", "float").replace("I", "int").replace("U", "uint").lower()
-        return Node("numbers", what, shape, partial(get, name))
+        type_name = code.replace("BF", "bfloat").replace("F", "float").replace("I", "int").replace("U", "uint").lower()
+        return Node("numbers", type_name, shape, partial(get, name))
 
     return Node("group", "safetensors file", list_children=lambda: {name: node(name) for name in names})
 
@@ -69,8 +69,12 @@ def _open_torch(path: Path, limits: Limits) -> Node:
     except pickle.UnpicklingError as error:
         raise InputError(_MORE_THAN_TENSORS) from error
     root = _node(content, torch, limits)
-    root.held = 0 if mapped else path.stat().st_size
+    root.nbytes = 0 if mapped else path.stat().st_size
     return root
+
+
+def _values(tensor: Any, part: Part) -> Array:
+    return copy_part(tensor_values(tensor, "tensor"), part)
 
 
 def _node(item: Any, torch: Any, limits: Limits) -> Node:
@@ -79,20 +83,14 @@ def _node(item: Any, torch: Any, limits: Limits) -> Node:
         return {label_text(key): _node(value, torch, limits) for key, value in pairs}
 
     if isinstance(item, torch.Tensor):
-        what = str(item.dtype).removeprefix("torch.")
-        return Node(
-            "numbers",
-            what,
-            tuple(item.shape),
-            lambda part: cut(tensor_values(item, "tensor"), part),
-            is_complex=item.is_complex(),
-        )
+        type_name = str(item.dtype).removeprefix("torch.")
+        return Node("numbers", type_name, tuple(item.shape), partial(_values, item), is_complex=item.is_complex())
     if isinstance(item, Mapping):
         return Node("group", "dict", list_children=lambda: children(item.items()))
     if not isinstance(item, list | tuple):
         return Node("other", type(item).__name__)
     if item and all(isinstance(value, str | int | float) for value in item):
-        return replace(Node.of(np.array(item)), what="list")
+        return replace(Node.of(np.array(item)), type_name="list")
     return Node("list", "list", (len(item),), list_children=lambda: children(enumerate(item)))
 
 

@@ -33,12 +33,13 @@ class Node:
 
     kind: Kind
     # The stored type, in words.
-    what: str
+    type_name: str
     shape: Shape = ()
+    # Reads the values of an array, or of one part of it.
     get: Callable[[Part], Any] = lambda part: None
     list_children: Callable[[], dict[str, "Node"]] = dict
     # The bytes that the node holds in memory.
-    held: int = 0
+    nbytes: int = 0
     is_complex: bool = False
 
     @classmethod
@@ -46,9 +47,13 @@ class Node:
         """The node of an array in memory, or the group of a mapping from names to such arrays."""
         if isinstance(content, Mapping):
             nodes = {name: cls.of(value) for name, value in content.items()}
-            return cls("group", "group", list_children=nodes.copy, held=sum(node.held for node in nodes.values()))
-        dtype, get = content.dtype, partial(cut, content)
-        return cls(kind_of(dtype), dtype.name, content.shape, get, held=content.nbytes, is_complex=dtype.kind == "c")
+            return cls("group", "group", list_children=nodes.copy, nbytes=sum(node.nbytes for node in nodes.values()))
+        dtype, get = content.dtype, partial(copy_part, content)
+        return cls(kind_of(dtype), dtype.name, content.shape, get, nbytes=content.nbytes, is_complex=dtype.kind == "c")
+
+    @property
+    def is_container(self) -> bool:
+        return self.kind in ("group", "list")
 
     @cached_property
     def children(self) -> dict[str, "Node"]:
@@ -66,7 +71,7 @@ def selector(part: Part) -> tuple[slice | int, ...]:
     return () if part is None else (*[slice(None)] * part[0], part[1])
 
 
-def cut(array: Any, part: Part) -> Any:
+def copy_part(array: Any, part: Part) -> Any:
     """A part of an array that is mapped or shared, as a copy of its own."""
     return np.array(array[selector(part)])
 
@@ -84,7 +89,7 @@ def dense(values: Array, rows: Array, starts: Array, shape: Shape) -> Array:
 
 def choose(root: Node, variable: str | None, skip: Keys, limits: Limits) -> tuple[list[Located], bool]:
     """The arrays to read, and whether they are a collection. Those named in `skip` are conditions."""
-    if root.kind not in ("group", "list"):
+    if not root.is_container:
         return [((), _numeric((), root))], False
     if variable is None:
         keys: Keys = ()
@@ -96,10 +101,10 @@ def choose(root: Node, variable: str | None, skip: Keys, limits: Limits) -> tupl
         keys, node = named
     else:
         return _matching(root, variable, skip, limits), True
-    if node.kind not in ("group", "list"):
+    if not node.is_container:
         return [(keys, _numeric(keys, node))], False
-    if node.kind == "list" and node.children and not any(c.kind in ("group", "list") for c in node.children.values()):
-        if len(node.children) > 1 and all(_rank(child) == 1 for child in node.children.values()):
+    if node.kind == "list" and node.children and not any(c.is_container for c in node.children.values()):
+        if len(node.children) > 1 and all(_long_axes(child) == 1 for child in node.children.values()):
             raise InputError(
                 f"It holds {describe([(keys, node)]) if keys else _summary(node)}: vectors, which may be the rows "
                 "of one matrix. If so, stack them. If each is a recording of one neuron, pass --variable "
@@ -138,7 +143,7 @@ def walk(root: Node, limits: Limits, enter: Callable[[str], bool] = lambda path:
         keys, node = stack.pop()
         if keys:
             yield keys, node
-        if node.kind in ("group", "list") and (not keys or enter("/".join(keys))):
+        if node.is_container and (not keys or enter("/".join(keys))):
             limits.check_depth(len(keys))
             count += len(node.children)
             limits.check_count(count)
@@ -153,7 +158,7 @@ def describe(items: list[Located]) -> str:
 
 
 def _summary(node: Node, *, inside: bool = True) -> str:
-    text = f"{' × '.join(map(str, node.shape))} {node.what}".strip()
+    text = f"{' × '.join(map(str, node.shape))} {node.type_name}".strip()
     first = next(iter(node.children.values()), None) if inside and node.kind == "list" else None
     return text if first is None else f"{text}, first {_summary(first, inside=False)}"
 
@@ -164,45 +169,47 @@ def _spellings(name: str) -> list[str]:
     return list(dict.fromkeys([name.strip("/"), name, matlab.strip("/")]))
 
 
-def _rank(node: Node) -> int:
+def _long_axes(node: Node) -> int:
     """The number of axes that are longer than one; 0 for anything that holds no numbers."""
     return sum(size > 1 for size in node.shape) if node.kind == "numbers" and 0 not in node.shape else 0
 
 
 def _contents(everything: list[Located]) -> list[Located]:
-    """What is worth listing, matrices first. A cell array of arrays stands for its cells."""
+    """The items that a message lists, matrices first: the leaves, but a cell array of leaves as one item."""
     flat = {
         keys
         for keys, node in everything
-        if node.kind == "list" and not any(child.kind in ("group", "list") for child in node.children.values())
+        if node.kind == "list" and not any(child.is_container for child in node.children.values())
     }
-    shown = [(k, n) for k, n in everything if k in flat or (k[:-1] not in flat and n.kind not in ("group", "list"))]
-    return sorted(shown, key=lambda item: -min(2, max(map(_rank, [item[1], *item[1].children.values()]))))
+    shown = [(k, n) for k, n in everything if k in flat or (k[:-1] not in flat and not n.is_container)]
+    return sorted(shown, key=lambda item: -min(2, max(map(_long_axes, [item[1], *item[1].children.values()]))))
 
 
 def _numeric(keys: Keys, node: Node) -> Node:
+    """The node, which must be an array of numbers that is not empty."""
     name = repr("/".join(keys)) if keys else "It"
     if node.kind != "numbers":
-        found = "text" if node.kind == "text" else node.what
+        found = "text" if node.kind == "text" else node.type_name
         raise InputError(f"{name} holds {found}. Responses must be an array of real numbers.")
     if not node.shape or 0 in node.shape:
         raise InputError(f"{name} has shape {node.shape}, so it holds no responses. Save stimuli × neurons.")
     return node
 
 
-def _wanted(items: list[Located], skip: Keys) -> list[Located]:
+def _candidates(items: list[Located], skip: Keys) -> list[Located]:
     """The matrices among the items, or the vectors if there is no matrix."""
     items = [(keys, node) for keys, node in items if not set(keys) & set(skip)]
-    return [item for item in items if _rank(item[1]) > 1] or [item for item in items if _rank(item[1])]
+    return [item for item in items if _long_axes(item[1]) > 1] or [item for item in items if _long_axes(item[1])]
 
 
 def _only_array(root: Node, keys: Keys, node: Node, skip: Keys, limits: Limits) -> Located:
+    """The one matrix below a node. If there are several or none, the error lists what there is."""
     everything = [((*keys, *below), child) for below, child in walk(node, limits)]
-    candidates = _wanted(everything, skip)
-    if len(candidates) == 1 and (_rank(candidates[0][1]) > 1 or len(_contents(everything)) == 1):
+    candidates = _candidates(everything, skip)
+    if len(candidates) == 1 and (_long_axes(candidates[0][1]) > 1 or len(_contents(everything)) == 1):
         return candidates[0]
     subject = repr("/".join(keys)) if keys else "It"
-    if not candidates or _rank(candidates[0][1]) < 2:
+    if not candidates or _long_axes(candidates[0][1]) < 2:
         raise InputError(
             f"{subject} holds no matrix of stimuli × neurons, only {describe(_contents(everything))}. Save the "
             "responses as one numeric array, or name a vector with --variable (variable=) to read it as one neuron."
@@ -218,6 +225,7 @@ def _only_array(root: Node, keys: Keys, node: Node, skip: Keys, limits: Limits) 
 
 
 def _matching(root: Node, pattern: str, skip: Keys, limits: Limits) -> list[Located]:
+    """The arrays whose paths match a pattern. Only groups that fit the part before its first wildcard are opened."""
     for spelling in _spellings(pattern):
         fixed = re.split(r"[*?\[]", spelling)[0]
 
@@ -225,14 +233,14 @@ def _matching(root: Node, pattern: str, skip: Keys, limits: Limits) -> list[Loca
             return fixed.startswith(f"{path}/") or path.startswith(fixed)
 
         matches = [item for item in walk(root, limits, on_the_way) if fnmatchcase("/".join(item[0]), spelling)]
-        if chosen := _wanted(matches, skip):
-            # A one-neuron recording looks like a vector, but has the rows of the others.
+        if chosen := _candidates(matches, skip):
+            # A vector as long as the matrices is a recording of one neuron, if the pattern ends in its name.
             rows = {node.shape[0] for _, node in chosen}
-            narrow = not spelling.endswith("*")
+            ends_in_name = not spelling.endswith("*")
             keep = {keys for keys, _ in chosen}
             return [
                 (keys, node)
                 for keys, node in matches
-                if keys in keep or (narrow and _rank(node) == 1 and node.shape[0] in rows)
+                if keys in keep or (ends_in_name and _long_axes(node) == 1 and node.shape[0] in rows)
             ]
     raise InputError(f"No array matches {pattern!r}. It holds {describe(_contents(list(walk(root, limits))))}.")

@@ -50,6 +50,7 @@ def batches(inputs: Any, size: int) -> tuple[Iterator[Batch], int | None]:
 
 
 def take(batch: Batch, rows: Any) -> Batch:
+    """These stimuli of a batch."""
     if isinstance(batch, Mapping):
         return {name: value[rows] if _has_rows(value) else value for name, value in batch.items()}
     return batch[rows]
@@ -95,7 +96,7 @@ def _has_rows(value: Any) -> bool:
 
 
 def _without_targets(item: Any) -> Any:
-    """Datasets and their loaders yield (input, target)."""
+    """The input alone, where a dataset or its loader yields (input, target)."""
     return item[0] if isinstance(item, tuple | list) and item and np.ndim(getattr(item[0], "shape", 0)) else item
 
 
@@ -114,6 +115,7 @@ def _tensor(value: Any) -> Any:
 
 
 def _stacked(items: list[Any]) -> Batch:
+    """A batch from single stimuli."""
     items = [_without_targets(item) for item in items]
     if isinstance(items[0], Mapping):
         return {name: _stacked([item[name] for item in items]) for name in items[0]}

@@ -1,33 +1,65 @@
-"""Hugging Face models, by name or folder. Code that comes with a model is never run."""
+"""Hugging Face models, and the texts or images that they are given. Code that comes with a model is never run."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
+from shapemetrics.core.labels import natural_key
+from shapemetrics.sources.files import reading, walk
 from shapemetrics.sources.models.batches import Batch
-from shapemetrics.sources.models.stimuli import open_image
+from shapemetrics.sources.tables.sheets import find_encoding
 from shapemetrics.support.errors import InputError, counted, import_extra, listing
 from shapemetrics.support.notes import note
 
+_IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 _OWN_CODE = (
     "needs code of its own, which is never run here. If you trust it, load it yourself and pass it to sm.extract."
 )
 
 
+def find_stimuli(inputs: Any) -> list[str] | list[Path] | None:
+    """The texts or the image files that `inputs` stands for. None if it is tensors."""
+    if isinstance(inputs, list | tuple) and inputs and all(isinstance(item, str) for item in inputs):
+        return list(inputs)
+    if isinstance(inputs, list | tuple) and inputs and all(isinstance(item, Path) for item in inputs):
+        return list(inputs)
+    if not isinstance(inputs, str | os.PathLike):
+        return None
+    path = Path(inputs)
+    if path.is_dir():
+        files = sorted(walk(path), key=lambda file: natural_key(file.relative_to(path).as_posix()))
+        images = [file for file in files if file.suffix.lower() in _IMAGES]
+        if not images:
+            raise InputError(f"{str(path)!r} holds no images ({', '.join(_IMAGES)}). For text, name the file itself.")
+        if others := [file.name for file in files if file.suffix.lower() not in _IMAGES]:
+            note(f"Left out of the stimuli, as not images: {listing(others, 3)}.")
+        return images
+    with reading(path):
+        if path.suffix.lower() in _IMAGES:
+            raise InputError("It is one image. Name the folder that holds all the stimuli.")
+        content = path.read_bytes()
+        text = content.decode(find_encoding(content)).lstrip("\ufeff") if content else ""
+        lines = [line.strip() for line in text.replace("\r", "\n").split("\n") if line.strip()]
+        if not lines:
+            raise InputError("It holds no text. Write one stimulus on each line.")
+        return lines
+
+
 def load_model(name: str, kind: str | None, device: str) -> Any:
     """The part of the model that encodes this kind of input ('text' or 'images'), in float32 and without a head."""
-    transformers = import_extra("transformers", "torch", "Loading a Hugging Face model")
-    if Path(name).is_file() or (Path(name).is_dir() and not (Path(name) / "config.json").is_file()):
-        raise InputError(
-            f"{name!r} is not a folder with a config.json, as save_pretrained writes. For any other torch model, "
-            "load it in Python and call sm.extract."
-        )
-    with _loading(name, transformers):
+    with _loading(name, "config.json") as transformers:
+        if Path(name).is_file() or (Path(name).is_dir() and not (Path(name) / "config.json").is_file()):
+            raise InputError(
+                f"{name!r} is not a folder with a config.json, as save_pretrained writes. For any other torch model, "
+                "load it in Python and call sm.extract."
+            )
         settings, _ = transformers.PretrainedConfig.get_config_dict(name)
         # A configuration can also name kernels to fetch from the hub, or a quantiser that fetches its own.
         if re.search(
@@ -56,8 +88,7 @@ def load_model(name: str, kind: str | None, device: str) -> Any:
 
 
 def text_batches(name: str, model: Any, texts: list[str], size: int) -> Iterator[Batch]:
-    transformers = import_extra("transformers", "torch", "Loading a Hugging Face model")
-    with _loading(name, transformers):
+    with _loading(name, "tokenizer_config.json") as transformers:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         tokens = tokenizer(texts, verbose=False)["input_ids"]
     if len(tokenizer) <= len(tokenizer.all_special_tokens) or not all(tokens):
@@ -78,34 +109,53 @@ def text_batches(name: str, model: Any, texts: list[str], size: int) -> Iterator
 
 
 def image_batches(name: str, files: list[Path], size: int) -> Iterator[Batch]:
-    transformers = import_extra("transformers", "torch", "Loading a Hugging Face model")
-    with _loading(name, transformers):
+    with _loading(name, "preprocessor_config.json") as transformers:
         processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
     shape = None
     for start in range(0, len(files), size):
         pixels = []
         # One at a time, since some processors pad to the largest image of the batch.
         for file in files[start : start + size]:
-            pixels.append(processor(images=open_image(file), return_tensors="pt")["pixel_values"])
+            pixels.append(processor(images=_open_image(file), return_tensors="pt")["pixel_values"])
             shape = shape or pixels[-1].shape
             if pixels[-1].shape != shape:
                 raise InputError(f"This model keeps images' proportions, and {str(file)!r} differs. Crop all alike.")
         yield {"pixel_values": torch.cat(pixels)}
 
 
+def _open_image(path: Path) -> Any:
+    """The picture as it is displayed: upright, in 8-bit RGB, with white behind what is transparent."""
+    images = import_extra("PIL.Image", "torch", "Reading images")
+    operations = import_extra("PIL.ImageOps", "torch", "Reading images")
+    with reading(path), images.open(path) as stored:
+        image = operations.exif_transpose(stored)
+        if image.mode.startswith("I;16"):  # Pillow would clip it at 255.
+            image = images.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        elif image.mode in ("I", "F"):
+            raise InputError("Its pixels are 32-bit values with no fixed range. Save it with 8 or 16 bits.")
+        if image.has_transparency_data:
+            image = images.alpha_composite(images.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return image.convert("RGB")
+
+
 @contextmanager
-def _loading(name: str, transformers: Any) -> Iterator[None]:
-    """Without the library's reports of unused heads, and with its many errors as one."""
+def _loading(name: str, settings_file: str) -> Iterator[Any]:
+    """The transformers library, kept quiet about unused heads, and with its many errors turned into one.
+
+    `settings_file` configures the part of the model that is being loaded.
+    """
+    transformers = import_extra("transformers", "torch", "Loading a Hugging Face model")
     log = transformers.utils.logging
     verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
     log.set_verbosity_error()
     log.disable_progress_bar()
     try:
-        yield
+        yield transformers
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        if "trust_remote_code" in str(error):
+        # The library refuses a model's own code with a plain ValueError, and missing files with an OSError.
+        if isinstance(error, ValueError) and _names_own_code(transformers, name, settings_file):
             raise InputError(f"The model {name!r} {_OWN_CODE}") from error
         detail = " ".join(str(error).split())[:300]
         raise InputError(
@@ -116,3 +166,11 @@ def _loading(name: str, transformers: Any) -> Iterator[None]:
         log.set_verbosity(verbosity)
         if bars:
             log.enable_progress_bar()
+
+
+def _names_own_code(transformers: Any, name: str, settings_file: str) -> bool:
+    """Whether the settings have an 'auto_map', which points to classes in the model's own files."""
+    try:
+        return "auto_map" in json.loads(Path(transformers.utils.cached_file(name, settings_file)).read_bytes())
+    except (OSError, TypeError, ValueError):
+        return False

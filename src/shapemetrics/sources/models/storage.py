@@ -26,7 +26,8 @@ class Store:
     """Rows of each layer, gathered in memory."""
 
     def __init__(self) -> None:
-        self._first: dict[str, Array] = {}
+        # For each layer, an array of no rows with the shape and type that its rows must have.
+        self._empty: dict[str, Array] = {}
         self._parts: dict[str, list[Array]] = {}
 
     def expect(self, count: int) -> None:
@@ -34,10 +35,10 @@ class Store:
         require_memory(count, "Keeping the activations", "Pool them (pool='mean'), or stream them to disk (out=).")
 
     def add(self, label: str, rows: Array) -> None:
-        first = self._first.setdefault(label, rows[:0].copy())
-        if rows.shape[1:] != first.shape[1:] or rows.dtype != first.dtype:
+        empty = self._empty.setdefault(label, rows[:0].copy())
+        if rows.shape[1:] != empty.shape[1:] or rows.dtype != empty.dtype:
             raise InputError(
-                f"The layer {label!r} gave rows of shape {first.shape[1:]}, and later {rows.shape[1:]}. Give all "
+                f"The layer {label!r} gave rows of shape {empty.shape[1:]}, and later {rows.shape[1:]}. Give all "
                 "inputs one size, or pool the layer (pool=)."
             )
         self._append(label, rows)
@@ -46,7 +47,7 @@ class Store:
         self._parts.setdefault(label, []).append(rows)
 
     def finish(self, about: Mapping[str, Any]) -> Collection:
-        return Collection({label: np.concatenate(self._parts.pop(label)) for label in self._first})
+        return Collection({label: np.concatenate(self._parts.pop(label)) for label in self._empty})
 
 
 class FolderStore(Store):
@@ -56,6 +57,7 @@ class FolderStore(Store):
         super().__init__()
         self._folder, self._scratch = folder, scratch
         self._rows: dict[str, int] = {}
+        # The files of an earlier extraction, which alone may be replaced.
         self._earlier = read_manifest(folder)
 
     def expect(self, count: int) -> None:
@@ -81,7 +83,7 @@ class FolderStore(Store):
         self._rows[label] = count
 
     def finish(self, about: Mapping[str, Any]) -> Collection:
-        axes = {_file_name(label): _AXES[rows.ndim] for label, rows in self._first.items()}
+        axes = {_file_name(label): _AXES[rows.ndim] for label, rows in self._empty.items()}
         with _writing(self._folder):
             for stale in self._folder.glob("*.npy"):
                 if stale.name in self._earlier:
@@ -90,12 +92,13 @@ class FolderStore(Store):
             for name in axes:
                 (self._scratch / name).replace(self._folder / name)
         unlimited = Options(limits=Limits(size=2**62))
-        files = (NPY.entries(label, self._folder / _file_name(label), unlimited)[0] for label in self._first)
+        files = (NPY.entries(label, self._folder / _file_name(label), unlimited)[0] for label in self._empty)
         return Collection({file.label: file.entry for file in files})
 
 
 @contextmanager
 def open_store(folder: Path | None) -> Iterator[Store]:
+    """A store in memory or, for a folder, one that cleans up after itself if the extraction fails."""
     if folder is None:
         yield Store()
         return

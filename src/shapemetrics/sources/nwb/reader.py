@@ -12,8 +12,7 @@ from shapemetrics.core.labels import natural_key
 from shapemetrics.core.trials import Trials
 from shapemetrics.sources.conditions import Labels, in_bins, trials_outline
 from shapemetrics.sources.format import HDF5_START, Format, LabelledEntry, Signature
-from shapemetrics.sources.nwb.columns import Rows, text_or_none
-from shapemetrics.sources.nwb.units import find_areas, observed, overlapping
+from shapemetrics.sources.nwb.tables import FilteredTable, find_areas, observed, overlapping, text_or_none
 from shapemetrics.sources.options import Limits, Options
 from shapemetrics.support.errors import InputError, counted, import_extra, listing
 from shapemetrics.support.notes import note
@@ -21,16 +20,19 @@ from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True, eq=False)
-class _Loader:
-    """Reads the spikes with h5py, since pynwb would build every object of the file again for each area."""
+class _SpikeCounter:
+    """Loads one representation. It uses h5py, since pynwb would build every object of the file again for each area."""
 
     path: Path
-    stamp: int
+    # When it was listed, to notice that the file has been rewritten.
+    file_size: int
     dataset: str
     # Where each unit's spikes start and stop in the dataset.
     spans: Array
+    # Each trial's event time, and the edges of the bins in seconds from it.
     events: Array
     edges: Array
+    # One for each bin of each trial.
     conditions: Labels
     limits: Limits
 
@@ -38,7 +40,7 @@ class _Loader:
         import h5py
 
         with h5py.File(self.path, "r") as file:
-            if self.path.stat().st_size != self.stamp:
+            if self.path.stat().st_size != self.file_size:
                 raise InputError("It has changed since it was listed. Read it again.")
             self.limits.admit(8 * len(self.conditions) * len(self.spans), "Its spike counts")
             times, spikes = self.events[:, None] + self.edges, file[self.dataset]
@@ -85,14 +87,14 @@ def _list_spike_counts(label: str, path: Path, options: Options) -> list[Labelle
     how = f"spike counts from {start:g} to {stop:g} s after {event!r} in {counted(bins, 'bin')}, "
     how += f"{counted(int(trials.kept.sum()), 'trial')} of {table!r}"
     events, edges = events[trials.kept], np.linspace(start, stop, bins + 1)
-    found = []
+    listed = []
     names = sorted(set(areas[units.kept].tolist()), key=natural_key)
     for area in names if options.by_area else [None]:
         mine = spans[units.kept if area is None else units.kept & (areas == area)]
-        loader = _Loader(path, path.stat().st_size, dataset, mine, events, edges, labels, options.limits)
+        loader = _SpikeCounter(path, path.stat().st_size, dataset, mine, events, edges, labels, options.limits)
         entry = Entry(loader, None, *trials_outline(labels, len(mine)))
-        found.append(LabelledEntry(label if area is None else f"{label}/{area}", entry, how))
-    return found
+        listed.append(LabelledEntry(label if area is None else f"{label}/{area}", entry, how))
+    return listed
 
 
 def _check_structure(path: Path, limits: Limits) -> None:
@@ -113,7 +115,7 @@ def _check_structure(path: Path, limits: Limits) -> None:
         h5py.h5o.visit(file.id, visit)
 
 
-def _tables(nwb: Any, options: Options) -> tuple[Rows, Rows]:
+def _tables(nwb: Any, options: Options) -> tuple[FilteredTable, FilteredTable]:
     """The trials and the units, or a message that says what the file holds and what is missing."""
     tables = {name: table for name, table in (nwb.intervals or {}).items() if name != "invalid_times"}
     sorted_units = nwb.units is not None and "spike_times" in nwb.units.colnames and len(nwb.units)
@@ -129,17 +131,17 @@ def _tables(nwb: Any, options: Options) -> tuple[Rows, Rows]:
     if name not in tables or not len(tables[name]):
         remedy = "Name the table of stimuli with --trials-table (trials_table=)." if tables else "Add a trials table."
         raise InputError(f"{holds}, but no rows in a table {name!r}, so nothing says when a stimulus came. {remedy}")
-    trials = Rows(tables[name], "trial", options.limits)
+    trials = FilteredTable(tables[name], "trial", options.limits)
     lacking = [
         *["--conditions COLUMN"] * (options.conditions is None and options.condition_labels is None),
         *["--window START STOP, in seconds from the column that --event names"] * (options.window is None),
     ]
     if lacking:
         raise InputError(f"{holds}. To count spikes, give {' and '.join(lacking)}. {name!r} has {trials.names()}.")
-    return trials, Rows(nwb.units, "unit", options.limits)
+    return trials, FilteredTable(nwb.units, "unit", options.limits)
 
 
-def _trials(nwb: Any, trials: Rows, event: str, options: Options) -> tuple[Array, list[str]]:
+def _trials(nwb: Any, trials: FilteredTable, event: str, options: Options) -> tuple[Array, list[str]]:
     """Every trial's event time and condition. Those that cannot be used are dropped from `trials`."""
     assert options.window is not None
     events = trials.column(event)
@@ -161,7 +163,7 @@ def _trials(nwb: Any, trials: Rows, event: str, options: Options) -> tuple[Array
     trials.drop(~np.isfinite(events), f"with no {event!r}")
     trials.drop(np.array([None in row for row in rows]), "with no condition")
     if nwb.invalid_times is not None and len(nwb.invalid_times):
-        invalid = Rows(nwb.invalid_times, "interval", options.limits)
+        invalid = FilteredTable(nwb.invalid_times, "interval", options.limits)
         spans = np.stack([invalid.column("start_time"), invalid.column("stop_time")], axis=1)
         trials.drop(overlapping(spans, events + options.window[0], events + options.window[1]), "in invalid_times")
     # Some files give events as times within the trial, which would count spikes from the session's first seconds.
