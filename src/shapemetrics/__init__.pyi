@@ -10,9 +10,9 @@ from .analysis.clustering.neighbors import neighbors as neighbors
 from .analysis.embedding.coordinates import distortion_curve as distortion_curve
 from .analysis.embedding.coordinates import embed as embed
 from .analysis.estimators.aligner import ShapeAligner as ShapeAligner
-from .analysis.estimators.distances import ShapeDistances as ShapeDistances
-from .analysis.estimators.embedding import ShapeEmbedding as ShapeEmbedding
-from .analysis.estimators.kmeans import ShapeKMeans as ShapeKMeans
+from .analysis.estimators.networks import ShapeDistances as ShapeDistances
+from .analysis.estimators.networks import ShapeEmbedding as ShapeEmbedding
+from .analysis.estimators.networks import ShapeKMeans as ShapeKMeans
 from .analysis.geometry.approximate import approximate_pairwise as approximate_pairwise
 from .analysis.geometry.axioms import check_metric as check_metric
 from .analysis.geometry.geodesic import geodesic as geodesic

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 import shapemetrics as sm
 from shapemetrics.analysis.clustering.kmeans import Lloyd
 from shapemetrics.analysis.geometry.quotient import Quotient
+from shapemetrics.metrics.groups.base import solver_of
 from tests.analysis.geometry.spaces import distances_to, draw, every_space, labelled, rotated
 
 PLANTED = [0, 1, 0, 2, 2, 1, 0, 1, 2]
@@ -73,9 +74,9 @@ def test_more_clusters_than_distinct_shapes_warns():
 
 def test_an_emptied_cluster_takes_the_farthest_network():
     points = np.array([0.0, 1, 2, 10])[:, None, None]
-    lloyd = Lloyd(Quotient(sm.groups.Identity(), angular=False), points, 2, np.random.default_rng(0))
+    lloyd = Lloyd(Quotient(solver_of(sm.groups.Identity()), angular=False), points, 2, np.random.default_rng(0))
     lloyd.centroids[:, 0, 0] = 1, 100
-    lloyd._assign(np.arange(2))
+    lloyd.assign(np.arange(2))
     assert_array_equal(lloyd.assignments, [0, 0, 0, 1])
     assert_array_equal(lloyd.distances, [1, 0, 1, 0])
 

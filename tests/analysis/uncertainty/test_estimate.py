@@ -8,7 +8,7 @@ import pytest
 
 import shapemetrics as sm
 from benchmarks.coverage import Gaussians, Grouped, simulate
-from shapemetrics.analysis.intervals.gram import inner_products
+from shapemetrics.analysis.intervals.bounds import inner_products
 from shapemetrics.analysis.intervals.jackknife import standard_error
 from shapemetrics.engine.draws import deal
 

@@ -2,26 +2,31 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from shapemetrics.analysis.geometry.descent import MAX_ITER, TOLERANCE, Cloud
-from shapemetrics.analysis.geometry.frame import Frame, check_has_geometry, hand_out, responses_only, survey_shapes
-from shapemetrics.analysis.geometry.mean import N_RESTARTS, check_search
+from shapemetrics.analysis.geometry.descent import MAX_ITER, N_RESTARTS, TOLERANCE, FrechetFunction
+from shapemetrics.analysis.geometry.mean import check_search
 from shapemetrics.analysis.geometry.quotient import Quotient
+from shapemetrics.analysis.geometry.shape_space import (
+    InShapeSpace,
+    ShapeSpace,
+    bind_and_match,
+    check_has_geometry,
+    hand_out,
+    locate,
+    responses_only,
+)
 from shapemetrics.core.matching import list_items
 from shapemetrics.core.metric import Metric
-from shapemetrics.metrics.methods.space import GeometricMetric
+from shapemetrics.core.result import Result, Table
 from shapemetrics.numerics.linalg import norm, pad_columns
 from shapemetrics.support.checks import RandomState, check_integer, check_random_state
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.progress import progress_bar
 from shapemetrics.support.types import Array
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # While starts are still being compared, a centroid takes only this many steps between assignments.
 _ROUGH_STEPS = 3
@@ -31,8 +36,8 @@ _TIED = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KMeans:
-    """What `sm.kmeans` returns.
+class KMeans(InShapeSpace, Result):
+    """What `sm.kmeans` returns. `.to_frame()` has each network's cluster, and its distance to that centroid.
 
     Attributes
     ----------
@@ -60,8 +65,6 @@ class KMeans:
     labels: tuple[str, ...]
     converged: bool
     n_iterations: int
-    _frame: Frame
-    _points: Array
 
     @property
     def n_clusters(self) -> int:
@@ -71,20 +74,8 @@ class KMeans:
     def inertia(self) -> float:
         return float(self.distances @ self.distances)
 
-    @property
-    def metric(self) -> GeometricMetric:
-        return self._frame.metric
-
-    @property
-    def stimuli(self) -> tuple[str, ...] | None:
-        return self._frame.reference.stimuli
-
-    def to_frame(self) -> "pd.DataFrame":
-        """Each network's cluster, and its distance to that centroid."""
-        import pandas as pd
-
-        table = {"cluster": self.assignments, "distance": self.distances}
-        return pd.DataFrame(table, index=pd.Index(self.labels, name="label"))
+    def _table(self) -> Table:
+        return Table({"cluster": self.assignments, "distance": self.distances}, self.labels)
 
     def __repr__(self) -> str:
         sizes = np.bincount(self.assignments)
@@ -93,15 +84,6 @@ class KMeans:
             f"<KMeans: {counted(len(self.labels), 'network')} in {counted(len(sizes), 'cluster')} of {span}, "
             f"{self.metric!r}, inertia {self.inertia:.3g}{'' if self.converged else ', not converged'}>"
         )
-
-    @warns_once
-    def _distances_from(self, networks: Any) -> Array:
-        """Networks × clusters, for any networks that saw the same stimuli."""
-        frame, width = self._frame, self._points.shape[2]
-        items = frame.match(list_items(responses_only(networks, self.metric)))
-        points = frame.points(items, width=0 if frame.group.fixed_width else width)
-        frame.group.require_comparable({"each centroid": width, "each network": points.shape[2]})
-        return _table(frame.quotient, pad_columns(self._points, points.shape[2]), points)
 
 
 @warns_once
@@ -153,20 +135,20 @@ def kmeans(
     """
     n_restarts, tolerance, max_iter = check_search(n_restarts, tolerance, max_iter, progress)
     n_clusters, rng = check_integer("n_clusters", n_clusters), check_random_state(random_state)
-    space, items = survey_shapes(check_has_geometry(metric, "kmeans"), networks)
+    metric, items = bind_and_match(check_has_geometry(metric, "kmeans"), networks)
     if n_clusters > len(items):
         raise InputError(f"n_clusters is {n_clusters}, but there are only {len(items)} networks. Ask for fewer.")
-    frame = Frame.of(space, items, n_jobs)
-    points = frame.points(items, progress=progress)
+    shape_space = ShapeSpace.of(metric, items, n_jobs)
+    points = shape_space.points(items, progress=progress)
 
-    def rough() -> Lloyd:
-        lloyd = Lloyd(frame.quotient, points, n_clusters, rng)
-        lloyd.roughen(max_iter)
+    def rough_run() -> Lloyd:
+        lloyd = Lloyd(shape_space.quotient, points, n_clusters, rng)
+        lloyd.iterate_roughly(max_iter)
         advance(1)
         return lloyd
 
     with progress_bar(progress, n_restarts + 1, "Clustering", "starts") as advance:
-        best = min((rough() for _ in range(n_restarts)), key=lambda lloyd: norm(lloyd.distances))
+        best = min((rough_run() for _ in range(n_restarts)), key=lambda lloyd: norm(lloyd.distances))
         converged = best.finish(tolerance, max_iter)
         advance(1)
     if not converged:
@@ -174,17 +156,35 @@ def kmeans(
     if ((best.table <= best.tie).sum(axis=1) > 1).any():
         note(f"There are fewer than {n_clusters} distinct shapes, so some centroids coincide. Ask for fewer clusters.")
 
+    # Clusters are numbered by their first members, to which their centroids are also aligned.
     firsts = np.sort(np.unique(best.assignments, return_index=True)[1])
     order = best.assignments[firsts]
-    means = np.stack([frame.quotient.align(points[k], best.centroids[best.assignments[k]][None])[0] for k in firsts])
-    centroids = hand_out(np.stack([frame.restore(mean) for mean in means]))
+    means = np.stack(
+        [shape_space.quotient.align(points[k], best.centroids[best.assignments[k]][None])[0] for k in firsts]
+    )
+    centroids = hand_out(np.stack([shape_space.restore(mean) for mean in means]))
     labels = tuple(item.label for item in items)
     assignments = np.argsort(order)[best.assignments]
-    return KMeans(assignments, centroids, best.distances, labels, converged, best.rounds, frame, means)
+    return KMeans(shape_space, means, assignments, centroids, best.distances, labels, converged, best.rounds)
+
+
+@warns_once
+def distances_to_centroids(result: KMeans, networks: Any) -> Array:
+    """Networks × clusters, for any networks that saw the same stimuli."""
+    shape_space, centroids = locate(result)
+    group, width = shape_space.group, centroids.shape[2]
+    items = shape_space.match(list_items(responses_only(networks, result.metric)))
+    points = shape_space.points(items, width=0 if group.fixed_width else width)
+    group.require_comparable({"each centroid": width, "each network": points.shape[2]})
+    return _to_each(shape_space.quotient, pad_columns(centroids, points.shape[2]), points)
 
 
 class Lloyd:
-    """One run, from a start of its own. No cluster is ever empty."""
+    """One run of Lloyd's algorithm on a stack of points, from its own k-means++ start. No cluster is ever empty.
+
+    `table` is points × clusters: the distances to the centroids. A cluster is stale if its members have changed since
+    its centroid was last moved.
+    """
 
     def __init__(self, quotient: Quotient, points: Array, n_clusters: int, rng: np.random.Generator) -> None:
         self.quotient, self.points, self.rng, self.rounds = quotient, points, rng, 0
@@ -198,34 +198,38 @@ class Lloyd:
     def distances(self) -> Array:
         return self.table[np.arange(len(self.table)), self.assignments]
 
-    def roughen(self, max_iter: int) -> None:
-        """Iterate with rough centroids, until no network moves. One round is left for `finish`."""
+    def iterate_roughly(self, max_iter: int) -> None:
+        """Iterate with only a few steps towards each mean, until no network moves. One round is left for `finish`."""
         stale = np.arange(len(self.centroids))
         while len(stale) and self.rounds < max_iter - 1:
             for cluster in stale.tolist():
-                cloud = self._cloud(cluster)
-                found = cloud.descend(cloud.at(self.centroids[cluster]), _ROUGH_TOLERANCE, _ROUGH_STEPS)
+                function = self._frechet_function(cluster)
+                found = function.descend(function.at(self.centroids[cluster]), _ROUGH_TOLERANCE, _ROUGH_STEPS)
                 self.centroids[cluster] = found.point
-            stale = self._assign(stale)
+            stale = self.assign(stale)
 
     def finish(self, tolerance: float, max_iter: int) -> bool:
-        """Iterate with true means, and say whether that came to rest."""
+        """Iterate with converged means, and say whether the assignments and the means both converged."""
         stale, settled = np.arange(len(self.centroids)), np.zeros(len(self.centroids), dtype=bool)
         while len(stale) and self.rounds < max_iter:
             for cluster in stale.tolist():
-                cloud = self._cloud(cluster)
-                found = cloud.mean(self.rng, N_RESTARTS, tolerance, max_iter, guess=self.centroids[cluster])
+                function = self._frechet_function(cluster)
+                found = function.minimize(self.rng, N_RESTARTS, tolerance, max_iter, guess=self.centroids[cluster])
                 self.centroids[cluster], settled[cluster] = found.point, found.converged
-            stale = self._assign(stale)
+            stale = self.assign(stale)
         return not len(stale) and bool(settled.all())
 
-    def _cloud(self, cluster: int) -> Cloud:
-        return Cloud.of(self.quotient, self.points, (self.assignments == cluster).astype(float))
+    def _frechet_function(self, cluster: int) -> FrechetFunction:
+        return FrechetFunction.of(self.quotient, self.points, (self.assignments == cluster).astype(float))
 
-    def _assign(self, moved: Array) -> Array:
-        """Assign the networks again now that these centroids have moved, and return the clusters that changed."""
+    def assign(self, moved: Array) -> Array:
+        """Assign each network to its nearest centroid, after those in `moved` have moved. Returns the stale clusters.
+
+        On a tie a network stays. A cluster left empty takes the network farthest from its centroid, among those
+        that are not alone.
+        """
         self.rounds += 1
-        self.table[:, moved] = _table(self.quotient, self.centroids[moved], self.points)
+        self.table[:, moved] = _to_each(self.quotient, self.centroids[moved], self.points)
         before, count = self.assignments, len(self.centroids)
         self.assignments = np.where(
             self.table.min(axis=1) < self.distances - self.tie, self.table.argmin(axis=1), before
@@ -239,7 +243,10 @@ class Lloyd:
         return np.union1d(before[changed], self.assignments[changed])
 
     def _seeds(self, count: int) -> tuple[list[int], Array]:
-        """Distinct networks to start from, and the distances to them. Each is the best of a few draws."""
+        """Greedy k-means++: `count` distinct points, and the points × seeds distances.
+
+        Each seed is the one that lowers the inertia most, of a few drawn by squared distance from the seeds so far.
+        """
         seeds = [int(self.rng.integers(len(self.points)))]
         columns = [self.quotient.distances(self.points[seeds[0]], self.points)]
         while len(seeds) < count:
@@ -247,12 +254,13 @@ class Lloyd:
             odds = nearest**2 if nearest.max() > self.tie else np.ones(len(nearest))
             odds[seeds] = 0
             draws = np.unique(self.rng.choice(len(odds), 2 + int(math.log(count)), p=odds / odds.sum()))
-            table = _table(self.quotient, self.points[draws], self.points)
+            table = _to_each(self.quotient, self.points[draws], self.points)
             best = (np.minimum(table, nearest[:, None]) ** 2).sum(axis=0).argmin()
             seeds.append(int(draws[best]))
             columns.append(table[:, best])
         return seeds, np.column_stack(columns)
 
 
-def _table(quotient: Quotient, centroids: Array, points: Array) -> Array:
+def _to_each(quotient: Quotient, centroids: Array, points: Array) -> Array:
+    """Points × centroids: the distances between two stacks."""
     return np.column_stack([quotient.distances(centroid, points) for centroid in centroids])

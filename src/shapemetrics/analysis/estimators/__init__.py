@@ -1,1 +1,1 @@
-"""The scikit-learn estimators, one to a module, which `shapemetrics` loads on first use."""
+"""The scikit-learn estimators, which `shapemetrics` loads on first use."""

@@ -1,29 +1,32 @@
 """All pairs from one alignment per network."""
 
 import math
-from dataclasses import replace
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from shapemetrics.analysis.geometry.aligned import AlignedProblem
-from shapemetrics.analysis.geometry.descent import Cloud
-from shapemetrics.analysis.geometry.frame import Frame, check_has_geometry, responses_only
+from shapemetrics.analysis.geometry.descent import FrechetFunction
+from shapemetrics.analysis.geometry.shape_space import ShapeSpace, check_has_geometry, responses_only
+from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
 from shapemetrics.core.distances import Distances
-from shapemetrics.core.metric import Metric
+from shapemetrics.core.metric import Metric, method_of
+from shapemetrics.core.representation import Representation
 from shapemetrics.core.result import ApproximationErrors, Details
 from shapemetrics.engine.execution import Execution, Precision
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.problem import Problem, make_problem
 from shapemetrics.engine.run import solve
+from shapemetrics.metrics.methods.ground import from_angles, to_angles, unit
 from shapemetrics.metrics.methods.space import space_of
-from shapemetrics.numerics.linalg import norm
+from shapemetrics.numerics.linalg import norm, pad_columns
+from shapemetrics.numerics.products import cross_products, to_host
 from shapemetrics.support.checks import RandomState, check_flag, check_integer, check_random_state
 from shapemetrics.support.notes import captured, warns_once
 from shapemetrics.support.threads import blas_threads
-from shapemetrics.support.types import Array
+from shapemetrics.support.types import Array, Shape
 
-# The mean only has to give every network a common frame, which a rough one of a sample does nearly as well.
+# The mean only has to give all networks one orientation, which a rough one of a sample does nearly as well.
 _SAMPLE = 200
 # Besides its sample, the search for the mean holds about this many matrices.
 _SCRATCH = 10
@@ -89,14 +92,16 @@ def approximate_pairwise(
     total = math.comb(count, 2)
     if count < 3 or space.group(problem.rows[0].shape).trivial:
         result = solve(problem, execution)
-        error: ApproximationErrors = {"median": 0.0, "p95": 0.0, "worst": 0.0, "pairs": total}
-        return _marked(result, "exact", error, 1.0)
+        error = ApproximationErrors(median=0.0, p95=0.0, worst=0.0, pairs=total)
+        details = result.details | Details(method="exact", error=error, scale=1.0)
+        return replace(result, kind="approximation", details=details)
 
-    frame = Frame.of(space.metric, problem.rows, n_jobs)
-    # Whatever there is to say about a network is said by the run over all of them.
+    shape_space = ShapeSpace.of(space.metric, problem.rows, n_jobs)
+    # Warnings are dropped here and below, since the run over all networks gives them too.
     with captured():
-        mean = _rough_mean(frame, problem, execution, rng)
-    result = solve(AlignedProblem(space.metric, problem.rows, notes=problem.notes, frame=frame, mean=mean), execution)
+        mean = _rough_mean(shape_space, problem, execution, rng)
+    aligned = MeanAlignedProblem(space.metric, problem.rows, notes=problem.notes, shape_space=shape_space, mean=mean)
+    result = solve(aligned, execution)
     pairs = _random_pairs(count, min(n_pairs * (1 + calibrate), total), rng)
     with captured():
         exact = _exact(pairs, problem, execution)
@@ -106,25 +111,73 @@ def approximate_pairwise(
     usable = fitting & (exact > accuracy)
     scale = float(np.median(exact[usable] / bounds[usable])) if usable.any() else 1.0
     np.multiply(result.values, scale, out=result.values)
-    return _marked(result, "aligned to the mean", _error(scale * bounds[~fitting], exact[~fitting], accuracy), scale)
-
-
-def _marked(
-    result: Distances, method: Literal["aligned to the mean", "exact"], error: ApproximationErrors, scale: float
-) -> Distances:
-    details = result.details | Details(method=method, error=error, scale=scale)
+    error = _relative_errors(scale * bounds[~fitting], exact[~fitting], accuracy)
+    details = result.details | Details(method="aligned to the mean", error=error, scale=scale)
     return replace(result, kind="approximation", details=details)
 
 
-def _rough_mean(frame: Frame, problem: Problem, execution: Execution, rng: np.random.Generator) -> Array:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MeanAlignedProblem(Problem):
+    """All pairs, by the ground distance between features that are each aligned to `mean`."""
+
+    shape_space: ShapeSpace
+    mean: Array
+
+    def comparer(self, precision: str) -> Comparer:
+        job = Job(tuple(item.shape for item in self.rows), precision)
+        return MeanAlignedComparer(self.shape_space, self.mean, job)
+
+
+@dataclass
+class MeanAlignedComparer(Comparer):
+    """Prepares a network as its flattened features, aligned to the mean. A tile is then one matrix product."""
+
+    shape_space: ShapeSpace
+    mean: Array
+    job: Job
+
+    device_arrays = ("vector",)
+
+    def prepare(self, representation: Representation) -> Prepared:
+        point = self.shape_space.point(representation)
+        self.shape_space.group.require_comparable(
+            {"another representation": self.mean.shape[1], repr(representation.label): point.shape[1]}
+        )
+        width = max(point.shape[1], self.mean.shape[1])
+        aligned = self.shape_space.quotient.align(pad_columns(self.mean, width), pad_columns(point, width)[None])[0]
+        size = norm(aligned)
+        # Flattened column by column, so that padding a narrower network with columns only appends zeros to its vector.
+        return {"vector": unit(aligned.T.ravel(), size, self.job.precision)[None], "norm": size}
+
+    def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
+        shared, longest = sorted(side["vector"].shape[-1] for side in (left, right))
+
+        def residual(k: int, sign: float) -> float:
+            a, b = to_host(left["vector"][int(rows[k])]), to_host(right["vector"][int(columns[k])])
+            return norm(sign * pad_columns(a, longest) - pad_columns(b, longest))
+
+        products = cross_products(left["vector"][..., :shared], right["vector"][..., :shared], rows, columns)
+        angles = to_angles(to_host(products).ravel(), self.job.precision, residual)
+        return from_angles(self.shape_space.metric.ground, angles, left["norm"][rows], right["norm"][columns])
+
+    def cost(self, shape: Shape) -> Cost:
+        exact, length = method_of(self.shape_space.metric).comparer(self.job).cost(shape), self.mean.size
+        preparing = exact.preparing + exact.pair + exact.tile + 48 * length
+        return Cost(np.dtype(self.job.precision).itemsize * length, preparing, 64, 2 * length, 32 * length)
+
+
+def _rough_mean(shape_space: ShapeSpace, problem: Problem, execution: Execution, rng: np.random.Generator) -> Array:
+    """Two sweeps of generalised Procrustes analysis, on a random sample of the networks that fits in memory."""
     items = problem.rows
     # The widest comes first, so that the mean has a place for every direction of every network.
     widest = max(range(len(items)), key=lambda k: math.prod(items[k].shape))
     order = [widest, *(k for k in rng.permutation(len(items)) if k != widest)]
-    room = execution.memory() // frame.point(items[widest].read()).nbytes - _SCRATCH
-    points = frame.points([items[k] for k in order[: max(min(room // 2, _SAMPLE), 2)]])
+    room = execution.memory() // shape_space.point(items[widest].read()).nbytes - _SCRATCH
+    points = shape_space.points([items[k] for k in order[: max(min(room // 2, _SAMPLE), 2)]])
     with blas_threads(execution.threads):
-        return Cloud.of(frame.quotient, points, np.ones(len(points))).start(np.arange(len(points)), sweeps=2)
+        return FrechetFunction.of(shape_space.quotient, points, np.ones(len(points))).initial_guess(
+            np.arange(len(points)), sweeps=2
+        )
 
 
 def _random_pairs(count: int, size: int, rng: np.random.Generator) -> Array:
@@ -136,6 +189,7 @@ def _random_pairs(count: int, size: int, rng: np.random.Generator) -> Array:
 
 
 def _exact(pairs: Array, problem: Problem, execution: Execution) -> Array:
+    """The exact distances of the 2 × size cells `pairs`. Only the networks in them are read."""
     involved, places = np.unique(pairs, return_inverse=True)
     cells = tuple(places.reshape(pairs.shape))
     wanted = np.zeros((len(involved), len(involved)), dtype=bool)
@@ -144,7 +198,8 @@ def _exact(pairs: Array, problem: Problem, execution: Execution) -> Array:
     return solve(sample, replace(execution, precision="float64", part="exact sample"), wanted).values[cells]
 
 
-def _error(approximate: Array, exact: Array, accuracy: float) -> ApproximationErrors:
+def _relative_errors(approximate: Array, exact: Array, accuracy: float) -> ApproximationErrors:
+    """Percentiles of |approximate − exact| / exact, in which a gap below `accuracy` counts as none."""
     gaps = np.abs(approximate - exact)
     errors = np.divide(gaps, np.maximum(exact, accuracy), out=np.zeros(len(gaps)), where=gaps > accuracy)
     median, p95, worst = map(float, np.percentile(errors, [50, 95, 100]))

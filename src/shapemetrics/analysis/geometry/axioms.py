@@ -18,6 +18,8 @@ from shapemetrics.support.notes import captured
 from shapemetrics.support.types import Array, Shape
 
 Distance = Callable[[Any, Any], float]
+# The axiom, the counterexample and the explanation of a `MetricCheck`.
+_Failure = tuple[str, tuple[Any, ...], str]
 
 _TOLERANCE = 1e-6
 # Stimuli × neurons, stimuli × repeats × neurons, and feature maps.
@@ -95,7 +97,7 @@ def check_metric(
     return MetricCheck(n_trials)
 
 
-def _failure(distance: Distance, triple: tuple[Any, ...]) -> tuple[str, tuple[Any, ...], str] | None:
+def _failure(distance: Distance, triple: tuple[Any, ...]) -> _Failure | None:
     d = np.array([[float(distance(first, second)) for second in triple] for first in triple])
     slack = _TOLERANCE * max(np.nan_to_num(d, posinf=0).max(), 1)
     for i, j in itertools.product(range(3), repeat=2):
@@ -112,8 +114,12 @@ def _failure(distance: Distance, triple: tuple[Any, ...]) -> tuple[str, tuple[An
     return None
 
 
-def _group_failure(space: Space, triple: tuple[Any, ...]) -> tuple[str, tuple[Any, ...], str] | None:
-    """Maps that are not closed under products show it on features that were moved twice."""
+def _group_failure(space: Space, triple: tuple[Any, ...]) -> _Failure | None:
+    """Whether a user's maps fail to form a group.
+
+    We move B by one map and then by another. Each step is at distance 0, so if the product of the two maps is not
+    among the maps, the triangle inequality fails.
+    """
     items = matched_items(triple)
     if not (group := space.group(items[0].shape)).unproven:
         return None
@@ -127,6 +133,7 @@ def _group_failure(space: Space, triple: tuple[Any, ...]) -> tuple[str, tuple[An
 
 
 def _random_triples(distance: Distance, rng: np.random.Generator) -> Iterator[tuple[Array, ...]]:
+    """In turn: points in a line, unrelated ones, close ones in a line, and rescaled or reordered neurons."""
     shape = _accepted_shape(distance, rng)
     while True:
         X, Y, Z = rng.gamma(2.0, size=(3, *shape))

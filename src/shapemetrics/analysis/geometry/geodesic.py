@@ -3,17 +3,22 @@
 from dataclasses import dataclass
 from typing import Any
 
-from shapemetrics.analysis.geometry.frame import Frame, check_has_geometry, hand_out, survey_shapes
+from shapemetrics.analysis.geometry.shape_space import (
+    InShapeSpace,
+    ShapeSpace,
+    bind_and_match,
+    check_has_geometry,
+    hand_out,
+)
 from shapemetrics.core.metric import Metric
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.metrics.methods.space import GeometricMetric
 from shapemetrics.support.checks import check_number
 from shapemetrics.support.notes import warns_once
 from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Geodesic:
+class Geodesic(InShapeSpace):
     """What `sm.geodesic` returns: a function from t in [0, 1] to features.
 
     Attributes
@@ -27,21 +32,11 @@ class Geodesic:
     """
 
     length: float
-    _frame: Frame
-    _start: Array
     _velocity: Array
 
-    @property
-    def metric(self) -> GeometricMetric:
-        return self._frame.metric
-
-    @property
-    def stimuli(self) -> tuple[str, ...] | None:
-        return self._frame.reference.stimuli
-
     def __call__(self, t: float) -> Array:
-        point = self._frame.quotient.exp(self._start, check_number("t", t, 0, 1) * self._velocity)
-        return hand_out(self._frame.restore(point))
+        point = self._shape_space.quotient.exp(self._point, check_number("t", t, 0, 1) * self._velocity)
+        return hand_out(self._shape_space.restore(point))
 
     def __repr__(self) -> str:
         return f"<Geodesic: {self.metric!r}, length {self.length:.3g}>"
@@ -73,8 +68,8 @@ def geodesic(X: Any, Y: Any, metric: Metric = DEFAULT_METRIC) -> Geodesic:
     >>> round(path.length, 4), round(path.metric.on_features().distance(path(0), path(0.5)), 4)
     (1.5708, 0.7854)
     """
-    space, items = survey_shapes(check_has_geometry(metric, "geodesic"), {"X": X, "Y": Y})
-    frame = Frame.of(space, items, None, narrow=False)
-    ends = frame.points(items)
-    velocities, lengths = frame.quotient.log(ends[0], ends[1:])
-    return Geodesic(float(lengths[0]), frame, ends[0].copy(), velocities[0])
+    metric, items = bind_and_match(check_has_geometry(metric, "geodesic"), {"X": X, "Y": Y})
+    shape_space = ShapeSpace.of(metric, items, None, narrow=False)
+    ends = shape_space.points(items)
+    velocities, lengths = shape_space.quotient.log(ends[0], ends[1:])
+    return Geodesic(shape_space, ends[0].copy(), float(lengths[0]), velocities[0])

@@ -1,31 +1,33 @@
 """The average of a collection of shapes."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from shapemetrics.analysis.covariates import per_network
-from shapemetrics.analysis.geometry.descent import MAX_ITER, TOLERANCE, Cloud
-from shapemetrics.analysis.geometry.frame import Frame, check_has_geometry, hand_out, survey_shapes
+from shapemetrics.analysis.geometry.descent import MAX_ITER, N_RESTARTS, TOLERANCE, FrechetFunction
+from shapemetrics.analysis.geometry.quotient import Quotient
+from shapemetrics.analysis.geometry.shape_space import (
+    InShapeSpace,
+    ShapeSpace,
+    bind_and_match,
+    check_has_geometry,
+    hand_out,
+)
 from shapemetrics.core.metric import Metric
+from shapemetrics.core.result import Result, Table
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.metrics.methods.space import GeometricMetric
 from shapemetrics.support.checks import RandomState, check_flag, check_integer, check_number, check_random_state
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.progress import progress_bar
 from shapemetrics.support.types import Array
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-N_RESTARTS = 4
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FrechetMean:
-    """What `sm.frechet_mean` returns.
+class FrechetMean(InShapeSpace, Result):
+    """What `sm.frechet_mean` returns. `.to_frame()` has each network's distance to the mean, and its weight.
 
     Attributes
     ----------
@@ -50,27 +52,13 @@ class FrechetMean:
     labels: tuple[str, ...]
     converged: bool
     n_iterations: int
-    _frame: Frame
-    _point: Array
 
     @property
     def variance(self) -> float:
         return float(self.weights @ self.distances**2)
 
-    @property
-    def metric(self) -> GeometricMetric:
-        return self._frame.metric
-
-    @property
-    def stimuli(self) -> tuple[str, ...] | None:
-        return self._frame.reference.stimuli
-
-    def to_frame(self) -> "pd.DataFrame":
-        """Each network's distance to the mean, and its weight."""
-        import pandas as pd
-
-        table = {"distance": self.distances, "weight": self.weights}
-        return pd.DataFrame(table, index=pd.Index(self.labels, name="label"))
+    def _table(self) -> Table:
+        return Table({"distance": self.distances, "weight": self.weights}, self.labels)
 
     def __repr__(self) -> str:
         return (
@@ -128,14 +116,14 @@ def frechet_mean(
     """
     search = check_search(n_restarts, tolerance, max_iter, progress)
     rng = check_random_state(random_state)
-    space, items = survey_shapes(check_has_geometry(metric, "frechet_mean"), networks)
+    metric, items = bind_and_match(check_has_geometry(metric, "frechet_mean"), networks)
     labels = tuple(item.label for item in items)
     shares = _shares(weights, labels)
-    frame = Frame.of(space, items, n_jobs)
-    points = frame.points(items, progress=progress)
-    point, converged, n_iterations = find_mean(frame, points, shares, rng, search, progress)
-    distances = frame.quotient.distances(point, points)
-    return FrechetMean(hand_out(frame.restore(point)), distances, shares, labels, converged, n_iterations, frame, point)
+    shape_space = ShapeSpace.of(metric, items, n_jobs)
+    points = shape_space.points(items, progress=progress)
+    point, converged, n_iterations = find_mean(shape_space.quotient, points, shares, rng, progress, *search)
+    mean, distances = hand_out(shape_space.restore(point)), shape_space.quotient.distances(point, points)
+    return FrechetMean(shape_space, point, mean, distances, shares, labels, converged, n_iterations)
 
 
 def check_search(n_restarts: int, tolerance: float, max_iter: int, progress: bool | None) -> tuple[int, float, int]:
@@ -149,25 +137,28 @@ def check_search(n_restarts: int, tolerance: float, max_iter: int, progress: boo
 
 
 def find_mean(
-    frame: Frame,
+    quotient: Quotient,
     points: Array,
     weights: Array,
     rng: np.random.Generator,
-    search: tuple[int, float, int],
     progress: bool | None,
+    n_restarts: int = N_RESTARTS,
+    tolerance: float = TOLERANCE,
+    max_iter: int = MAX_ITER,
 ) -> tuple[Array, bool, int]:
-    """The mean, aligned to the first point; whether it converged; and the iterations that it took."""
-    with progress_bar(progress, search[2], "Averaging (at most)", "iterations") as advance:
-        found = Cloud.of(frame.quotient, points, weights).mean(rng, *search, advance)
+    """The mean of a stack of points, aligned to the first; whether it converged; and the iterations that it took."""
+    with progress_bar(progress, max_iter, "Averaging (at most)", "iterations") as advance:
+        found = FrechetFunction.of(quotient, points, weights).minimize(rng, n_restarts, tolerance, max_iter, advance)
     if not found.converged:
         note(
-            f"The mean was still moving after {counted(search[2], 'iteration')}. Call sm.frechet_mean with a larger "
+            f"The mean was still moving after {counted(max_iter, 'iteration')}. Call sm.frechet_mean with a larger "
             "max_iter or tolerance."
         )
-    return frame.quotient.align(points[0], found.point[None])[0], found.converged, found.n_iterations
+    return quotient.align(points[0], found.point[None])[0], found.converged, found.n_iterations
 
 
 def _shares(weights: Any, labels: tuple[str, ...]) -> Array:
+    """The user's weights in the order of the labels, scaled to sum to 1."""
     if weights is None:
         return np.full(len(labels), 1 / len(labels))
     values = np.array(

@@ -21,10 +21,11 @@ T = TypeVar("T")
 
 # Entries in a batch of points: enough to hide Python's overhead, and few enough to stay in cache.
 _BATCH = 250_000
-# It does not depend on the number of threads, so that neither do the last digits of a sum.
+# The batches are split into this many tasks whatever the number of threads, so that sums round the same way.
 _TASKS = 16
 # A plain SVD can leave a relative residual of 1e-8, which matters only between shapes that are this close.
 _CLOSE = 1e-4
+# Within this of the opposite pole, the direction of a geodesic is lost to rounding.
 _ANTIPODAL = 1e-12
 
 
@@ -48,7 +49,7 @@ class Quotient:
         return aligned
 
     def log(self, base: Array, stack: Array) -> tuple[Array, Array]:
-        """The velocities that take `base` to each shape in unit time, and their norms: the distances."""
+        """The log map: the velocities that take `base` to each shape in unit time, and their norms, the distances."""
         aligned = self.align(base, stack)
         vectors = aligned - base
         chords = _norms(vectors)
@@ -68,7 +69,7 @@ class Quotient:
         return vectors, angles
 
     def exp(self, base: Array, vector: Array) -> Array:
-        """Where this velocity takes `base` in unit time. On the sphere, its part along `base` is ignored."""
+        """The exp map: where this velocity takes `base` in unit time. On the sphere, its radial part is ignored."""
         if not self.angular:
             return base + vector
         vector = vector - np.vdot(vector, base) * base
@@ -102,7 +103,7 @@ def _norms(stack: Array) -> Array:
 
 
 def _any_direction(base: Array) -> Array:
-    """A direction along the sphere, all of which lead to the opposite pole. It is centred where that can be."""
+    """A fixed tangent vector at `base`, with centred columns if possible. Every one leads to the opposite pole."""
     generic = np.sin(np.arange(1.0, base.size + 1) ** 2).reshape(base.shape)
     for candidate in (generic - generic.mean(axis=0), generic, np.roll(generic, 1)):
         direction = candidate - np.vdot(candidate, base) * base

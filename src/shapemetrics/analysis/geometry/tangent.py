@@ -1,27 +1,28 @@
-"""Shapes as vectors: the tangent space at one of them."""
+"""Shapes as vectors: the tangent space at one of them, and principal geodesic analysis within it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from shapemetrics.analysis.geometry.descent import MAX_ITER, TOLERANCE
-from shapemetrics.analysis.geometry.frame import (
-    Frame,
+from shapemetrics.analysis.geometry.mean import FrechetMean, find_mean
+from shapemetrics.analysis.geometry.shape_space import (
+    InShapeSpace,
+    ShapeSpace,
+    bind_and_match,
     check_has_geometry,
     check_not_features,
     declared_width,
     hand_out,
-    survey_shapes,
+    locate,
 )
-from shapemetrics.analysis.geometry.mean import N_RESTARTS, FrechetMean, check_search, find_mean
-from shapemetrics.analysis.geometry.principal import PrincipalGeodesics, principal_axes
 from shapemetrics.core.collection import entries
 from shapemetrics.core.convert import check_finite, to_numpy
 from shapemetrics.core.labels import positions
 from shapemetrics.core.matching import list_items
 from shapemetrics.core.metric import Metric
+from shapemetrics.core.result import Result, Table
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.metrics.methods.space import GeometricMetric, space_of
 from shapemetrics.numerics.linalg import norm, pad_columns
@@ -31,16 +32,43 @@ from shapemetrics.support.memory import require_memory
 from shapemetrics.support.notes import warns_once
 from shapemetrics.support.types import Array
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _Label = str | int | np.integer
 _AT_FEATURES = "Pass the result of sm.frechet_mean, not its .mean; for a centroid, take the mean of its cluster."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TangentSpace:
-    """What `sm.tangent_space` returns.
+class PrincipalGeodesics(Result):
+    """What `principal_geodesics` returns. `.to_frame()` has the scores, by label.
+
+    Attributes
+    ----------
+    components : array
+        Components × coordinates: orthonormal tangent vectors, or zeros once no variance is left.
+    scores : array
+        Networks (`labels`) × components, in units of distance.
+    explained_variance, explained_variance_ratio : array
+        Each component's mean squared score, and its share of the mean squared distance to the base.
+    """
+
+    components: Array
+    scores: Array
+    explained_variance: Array
+    explained_variance_ratio: Array
+    labels: tuple[str, ...]
+
+    def _table(self) -> Table:
+        return Table(self.scores, self.labels, columns=[f"component_{k + 1}" for k in range(len(self.components))])
+
+    def __repr__(self) -> str:
+        return (
+            f"<PrincipalGeodesics: {counted(len(self.components), 'component')} of "
+            f"{counted(len(self.labels), 'network')}, {self.explained_variance_ratio.sum():.0%} of the variance>"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TangentSpace(InShapeSpace, Result):
+    """What `sm.tangent_space` returns. `.to_frame()` has the coordinates, by label.
 
     Attributes
     ----------
@@ -60,16 +88,6 @@ class TangentSpace:
     base: Array
     labels: tuple[str, ...]
     converged: bool
-    _frame: Frame
-    _point: Array
-
-    @property
-    def metric(self) -> GeometricMetric:
-        return self._frame.metric
-
-    @property
-    def stimuli(self) -> tuple[str, ...] | None:
-        return self._frame.reference.stimuli
 
     @warns_once
     def log(self, X: Any, *, features: bool = False) -> Array:
@@ -88,14 +106,14 @@ class TangentSpace:
         >>> space.log([3, -3, 0]).round(6) + 0
         array([ 2., -2.,  0.])
         """
-        frame = self._frame
+        shape_space = self._shape_space
         if check_flag("features", features):
-            point = frame.point_of_features(X, "X", self._point)
+            point = shape_space.point_of_features(X, "X", self._point)
         else:
             check_not_features(X, self.metric, "X", "Pass features=True.")
-            point = frame.point(frame.match(list_items({"X": X}))[0].read())
-        point = frame.fit_width(point, self._point.shape[1], "X")
-        return frame.restore(frame.quotient.log(self._point, point[None])[0][0]).ravel()
+            point = shape_space.point(shape_space.match(list_items({"X": X}))[0].read())
+        point = shape_space.fit_width(point, self._point.shape[1], "X")
+        return shape_space.restore(shape_space.quotient.log(self._point, point[None])[0][0]).ravel()
 
     def exp(self, v: Any) -> Array:
         """The features at the end of the geodesic that leaves the base with velocity v. It undoes `log`.
@@ -112,14 +130,14 @@ class TangentSpace:
         >>> space.exp([2, -2, 0]).ravel().round(6) + 0
         array([ 3., -3.,  0.])
         """
-        vector, base = to_numpy(v, "v")[0], self._frame.restore(self._point)
+        vector, base = to_numpy(v, "v")[0], self._shape_space.restore(self._point)
         if vector.shape not in ((base.size,), base.shape):
             raise InputError(
                 f"v has shape {vector.shape}, but a tangent vector here has shape {(base.size,)} or {base.shape}. "
                 "Pass one row of .coordinates, or a result of .log."
             )
         check_finite(vector, "v")
-        return hand_out(self._frame.quotient.exp(base, vector.reshape(base.shape)))
+        return hand_out(self._shape_space.quotient.exp(base, vector.reshape(base.shape)))
 
     def principal_geodesics(self, n_components: int) -> PrincipalGeodesics:
         """The geodesics through the base along which the networks vary most (Fletcher et al. 2004).
@@ -140,13 +158,10 @@ class TangentSpace:
         """
         count = check_integer("n_components", n_components, 1, min(self.coordinates.shape))
         size = norm(self._point) + norm(self.coordinates) / len(self.labels) ** 0.5
-        return principal_axes(self.coordinates, count, self.labels, 1e-12 * size)
+        return _principal_axes(self.coordinates, count, self.labels, 1e-12 * size)
 
-    def to_frame(self) -> "pd.DataFrame":
-        """The coordinates, by label."""
-        import pandas as pd
-
-        return pd.DataFrame(self.coordinates, index=pd.Index(self.labels, name="label"), copy=True)
+    def _table(self) -> Table:
+        return Table(self.coordinates, self.labels)
 
     def __repr__(self) -> str:
         return (
@@ -196,34 +211,38 @@ def tangent_space(
     >>> round(sm.Procrustes().distance(space.exp(space.coordinates[0]), networks[0]), 9)
     0.0
     """
-    search, rng = check_search(N_RESTARTS, TOLERANCE, MAX_ITER, progress), check_random_state(random_state)
-    space, members = check_has_geometry(metric, "tangent_space"), entries(networks)
+    if progress is not None:
+        check_flag("progress", progress)
+    rng = check_random_state(random_state)
+    metric, members = check_has_geometry(metric, "tangent_space"), entries(networks)
     labels = tuple(members)
-    if labels and not (at is None or isinstance(at, _Label | FrechetMean)):
-        check_not_features(at, space, "at", _AT_FEATURES)
+    if isinstance(at, FrechetMean):
+        metric = _metric_of(at, metric)
+    elif labels and not (at is None or isinstance(at, _Label)):
+        # Responses for the base are prepared as one more network, under a label that no other has.
+        check_not_features(at, metric, "at", _AT_FEATURES)
         members["at" if "at" not in members else max(labels, key=len) + " (at)"] = at
+    metric, items = bind_and_match(metric, members)
+    shape_space, width = ShapeSpace.of(metric, items, n_jobs), 0
     if isinstance(at, FrechetMean):
-        space = _metric_of(at, space)
-    space, items = survey_shapes(space, members)
-    frame, width = Frame.of(space, items, n_jobs), 0
-    if isinstance(at, FrechetMean):
-        frame, width = replace(frame, reference=at._frame.reference), at._point.shape[1]
-        items = frame.match(items)
-    if frame.narrow:
+        earlier, mean = locate(at)
+        shape_space, width = replace(shape_space, reference=earlier.reference), mean.shape[1]
+        items = shape_space.match(items)
+    if shape_space.narrow:
         # Kernel features are as wide as their rank, so leave room for whatever `log` may be given.
-        width = max(width, min(declared_width(space, items), items[0].shape[0]))
-    points = frame.points(items, width=width, progress=progress)
+        width = max(width, min(declared_width(metric, items), items[0].shape[0]))
+    points = shape_space.points(items, width=width, progress=progress)
 
     converged = True
     if at is None:
-        base, converged, _ = find_mean(frame, points, np.ones(len(points)), rng, search, progress)
+        base, converged, _ = find_mean(shape_space.quotient, points, np.ones(len(points)), rng, progress)
     elif isinstance(at, FrechetMean):
-        frame.group.require_comparable({"the mean": at._point.shape[1], "each network": points.shape[2]})
-        base, converged = pad_columns(at._point, points.shape[2]), at.converged
+        shape_space.group.require_comparable({"the mean": mean.shape[1], "each network": points.shape[2]})
+        base, converged = pad_columns(mean, points.shape[2]), at.converged
     else:
         base = points[positions([at], labels)[0] if isinstance(at, _Label) else -1].copy()
-    coordinates = _coordinates(frame, base, points[: len(labels)])
-    return TangentSpace(coordinates, hand_out(frame.restore(base)), labels, converged, frame, base)
+    coordinates = _coordinates(shape_space, base, points[: len(labels)])
+    return TangentSpace(shape_space, base, coordinates, hand_out(shape_space.restore(base)), labels, converged)
 
 
 def _metric_of(mean: FrechetMean, metric: GeometricMetric) -> GeometricMetric:
@@ -234,9 +253,9 @@ def _metric_of(mean: FrechetMean, metric: GeometricMetric) -> GeometricMetric:
     return mean.metric
 
 
-def _coordinates(frame: Frame, base: Array, points: Array) -> Array:
-    """The log maps, written over the points where they fit."""
-    size = frame.restore(base).size
+def _coordinates(shape_space: ShapeSpace, base: Array, points: Array) -> Array:
+    """Networks × coordinates: the flattened log maps. To save memory they overwrite `points`, if of the same size."""
+    size = shape_space.restore(base).size
     if size == base.size:
         coordinates = points.reshape(len(points), size)
     else:
@@ -246,8 +265,25 @@ def _coordinates(frame: Frame, base: Array, points: Array) -> Array:
     def task(batches: Iterator[slice]) -> None:
         for batch in batches:
             coordinates[batch] = [
-                frame.restore(vector).ravel() for vector in frame.quotient.log(base, points[batch])[0]
+                shape_space.restore(vector).ravel() for vector in shape_space.quotient.log(base, points[batch])[0]
             ]
 
-    frame.quotient.in_batches(task, len(points), base.size)
+    shape_space.quotient.in_batches(task, len(points), base.size)
     return coordinates
+
+
+def _principal_axes(coordinates: Array, count: int, labels: tuple[str, ...], noise: float) -> PrincipalGeodesics:
+    """Uncentred PCA of networks × coordinates. A component whose root mean square score is below `noise` is zeroed."""
+    # The smaller Gram matrix finds the leading subspace, and an SVD within it restores the digits that squaring lost.
+    if len(coordinates) < coordinates.shape[1]:
+        leading = np.linalg.eigh(coordinates @ coordinates.T).eigenvectors[:, -count:]
+        basis = np.linalg.qr((leading.T @ coordinates).T).Q
+    else:
+        basis = np.linalg.eigh(coordinates.T @ coordinates).eigenvectors[:, -count:]
+    left, singular, right = np.linalg.svd(coordinates @ basis, full_matrices=False)
+    # Each sign is chosen to make the largest score positive.
+    signs = np.sign(left[np.abs(left).argmax(axis=0), np.arange(count)]) * (singular > noise * len(left) ** 0.5)
+    scores = left * singular * signs
+    variances = np.mean(scores**2, axis=0)
+    total = norm(coordinates) ** 2 / len(coordinates)
+    return PrincipalGeodesics(signs[:, None] * right @ basis.T, scores, variances, variances / (total or 1.0), labels)

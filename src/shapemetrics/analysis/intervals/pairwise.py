@@ -10,9 +10,16 @@ import numpy as np
 import xxhash
 
 from shapemetrics.analysis.inference.noise_floor import known_floors
-from shapemetrics.analysis.intervals.bounder import Bounder
-from shapemetrics.analysis.intervals.cautions import note_trials, note_width, share_of_unrelated, too_wide
-from shapemetrics.analysis.intervals.methods import make_bounder, make_design, settle
+from shapemetrics.analysis.intervals.bounds import confidence_bound
+from shapemetrics.analysis.intervals.estimate import (
+    clip_bounds,
+    interval_settings,
+    note_trials,
+    note_width,
+    share_of_unrelated,
+    too_wide,
+)
+from shapemetrics.analysis.intervals.jackknife import ConfidenceBound
 from shapemetrics.core.comparer import Comparer
 from shapemetrics.core.distances import Distances
 from shapemetrics.core.matching import Item
@@ -33,13 +40,13 @@ from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _End(Problem):
+class BoundProblem(Problem):
     """One end of every pair's interval."""
 
-    bounder: Bounder
+    bound: ConfidenceBound
 
     def comparer(self, precision: str) -> Comparer:
-        return self.bounder
+        return self.bound
 
 
 def pairwise_intervals(
@@ -103,32 +110,36 @@ def solve_intervals(
     if problem.rows[0].test is not None:
         raise InputError("Intervals hold out stimuli by themselves, so they take no test set. Drop one of the two.")
     metric, earlier = problem.metric, execution.reuse
-    design = make_design(metric, problem.items, confidence, groups, random_state)
-    resampling = xxhash.xxh3_64_hexdigest(np.array([design.codes, design.fold_of], dtype="<i8").tobytes())
-    own = Details(confidence=design.confidence, resampling=resampling)
+    settings = interval_settings(metric, problem.items, confidence, groups, random_state)
+    resampling = xxhash.xxh3_64_hexdigest(np.array([settings.codes, settings.fold_of], dtype="<i8").tobytes())
+    # Earlier bounds are reused only if they agree in these.
+    own = Details(confidence=settings.confidence, resampling=resampling)
 
     def end(name: str, hashes: Counter[str | None]) -> Array:
-        bounder = make_bounder(metric, problem.rows[0].shape, design, upper=name == "high")
+        bound = confidence_bound(metric, problem.rows[0].shape, settings, upper=name == "high")
         run = replace(
             execution,
             precision="float64",
             device="cpu",
             reuse=_earlier_end(earlier, name, own, hashes),
-            part=f"{name} {100 * design.confidence:.10g}%, folds {resampling[:8]}",
+            part=f"{name} {100 * settings.confidence:.10g}%, folds {resampling[:8]}",
         )
-        return solve(_End(metric, problem.rows, problem.columns, keep_unmatched=True, bounder=bounder), run).values
+        return solve(BoundProblem(metric, problem.rows, problem.columns, keep_unmatched=True, bound=bound), run).values
 
     with collected() as notes:
         result = solve(problem, execution)
         hashes = Counter(result.hashes.values())
-        low, high = settle(metric, result.values, end("low", hashes), end("high", hashes))
-        floors = _add_cautions(problem, low, high, root_seed(random_state), execution)
+        low, high = clip_bounds(metric, result.values, end("low", hashes), end("high", hashes))
+        floors = _warn_and_find_floors(problem, low, high, root_seed(random_state), execution)
     details = result.details | own | (Details(noise_floor=floors) if floors else Details())
     return replace(result, low=low, high=high, details=details, warnings=summarize(notes))
 
 
 def _earlier_end(earlier: Any, name: str, details: Details, hashes: Counter[str | None]) -> Distances | None:
-    """The bounds of an earlier result that still hold, as a plain result that the engine can reuse."""
+    """An earlier result's 'low' or 'high' as plain values, which the engine can reuse, if its `details` are these.
+
+    `hashes` counts the representations of the present run by their content.
+    """
     if not isinstance(earlier, Distances) or getattr(earlier, name) is None:
         return None
     if any(earlier.details.get(key) != value for key, value in (details | Details(precision="float64")).items()):
@@ -138,7 +149,9 @@ def _earlier_end(earlier: Any, name: str, details: Details, hashes: Counter[str 
     return replace(earlier, values=getattr(earlier, name)).select(labels) if labels else None
 
 
-def _add_cautions(problem: Problem, low: Array, high: Array, seed: int, execution: Execution) -> dict[str, float]:
+def _warn_and_find_floors(
+    problem: Problem, low: Array, high: Array, seed: int, execution: Execution
+) -> dict[str, float]:
     """Warn of wide intervals and of trial noise, and return the noise floors.
 
     The warnings name their recordings, which keeps them out of a later result that reuses this one.

@@ -1,51 +1,82 @@
-"""Bounds for metrics that fit an alignment.
-
-No alignment beats the fitted one in sample, so the in-sample distance is at most what the population's best alignment
-gives there. No alignment beats that one in the population, so a held-out distance is on average too large. With the
-alignment held fixed, both are functions of sums over stimuli, and leaving a stimulus out is a subtraction.
-"""
+"""The two kinds of interval that `Traits.interval` names: cross-fitted, and from a U-statistic."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.analysis.intervals.bounder import Bounder
-from shapemetrics.analysis.intervals.jackknife import TINY, Bounds, angle_bounds, fisher, standard_error
+from shapemetrics.analysis.intervals.jackknife import (
+    TINY,
+    Bounds,
+    ConfidenceBound,
+    IntervalSettings,
+    angle_bounds,
+    fisher,
+    standard_error,
+)
 from shapemetrics.core.comparer import Cost, Prepared
+from shapemetrics.core.metric import Metric, method_of
 from shapemetrics.core.representation import Representation
 from shapemetrics.metrics.features.base import Fit
+from shapemetrics.metrics.features.linear import centered
 from shapemetrics.metrics.groups.base import Solver
-from shapemetrics.metrics.methods.ground import require_variance
+from shapemetrics.metrics.methods.ground import require_variance, unit
 from shapemetrics.metrics.methods.space import AlignedSpace
 from shapemetrics.metrics.methods.unseen import restrict
 from shapemetrics.numerics.linalg import narrow_factor, norm
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
 
+# The sums of `inner_products` cancel, so they resolve no smaller angle than this.
+_RESOLUTION = 1e-5
+# Nor a smaller squared norm of a Gram matrix, for responses of unit norm.
+_EMPTY = 1e-13
+
+
+def confidence_bound(metric: Metric, shape: Shape, settings: IntervalSettings, *, upper: bool) -> ConfidenceBound:
+    """The lower or upper bound for a metric that has an interval, on representations of this shape."""
+    method = method_of(metric)
+    if method.traits.interval == "u-statistic":
+        return UStatisticBound(settings, upper)
+    return CrossFittedBound(settings, upper, method.space, method.space.group(shape), method.traits.whitening)
+
 
 @dataclass
-class AlignedBounder(Bounder):
+class CrossFittedBound(ConfidenceBound):
+    """For metrics that fit an alignment: the lower bound is the in-sample distance's, the upper the held-out one's.
+
+    No alignment beats the fitted one in sample, so the in-sample distance is at most what the population's best
+    alignment gives there. No alignment beats that one in the population, so a held-out distance is on average too
+    large. With the alignment held fixed, both are functions of sums over stimuli, and leaving a stimulus out is a
+    subtraction.
+    """
+
     space: AlignedSpace
     group: Solver
-    # As in `Traits`.
+    # As in `Traits`: how far the features are whitened, from 0 to 1.
     whitening: float
 
     def __post_init__(self) -> None:
-        fold_of = self.design.fold_of
+        fold_of = self.settings.fold_of
         folds = [fold_of == fold for fold in range(fold_of.max() + 1)] if self.upper else []
+        # For each fold, the rows that are fitted on and those that are held out.
         self.splits = [(np.flatnonzero(~held), np.flatnonzero(held)) for held in folds]
         # The stimuli's groups, in the order in which they are measured.
-        self.codes = self.design.codes[np.concatenate([held for _, held in self.splits] or [np.arange(len(fold_of))])]
+        self.codes = self.settings.codes[np.concatenate([held for _, held in self.splits] or [np.arange(len(fold_of))])]
 
     def prepare(self, representation: Representation) -> Prepared:
-        """Per fit, the features that it is fitted and measured on; per stimulus, what none of them holds."""
+        """The features for each fit: one per fold for the upper bound, and one on all stimuli for the lower.
+
+        'fitted k' and 'measured k' are stimuli × 'widths'[k]: the features on which alignment k is fitted, and those
+        on which it is measured. For the lower bound these are the same, and only the second is kept. For each
+        measured stimulus, 'squares' is its squared norm, and 'unmatched' the part in directions that its fit never saw.
+        """
         any_basis = self.group.any_basis
         means = Representation(representation.label, representation.matrix(), representation.eps)
         fitted, measured, unmatched = [], [], []
         for fitting, held in self.splits:
             fit = self.space.fit(means.take(fitting), any_basis=any_basis, warn=False)
-            if not (self.group.mixes and _sees_everything(fit)):
+            if not (self.group.mixes and _has_full_rank(fit)):
                 fit = restrict(fit, self.group, any_basis=any_basis)
             new, unseen = _hold_out(fit, means.values[held])
             # Whitening sets the norm of the fitting stimuli as a whole, so fewer of them are each larger.
@@ -85,26 +116,30 @@ class AlignedBounder(Bounder):
             fitted = [side[f"fitted {k}"][:, : side["widths"][k]] for side in (first, second) if self.upper]
             residuals.append(self.group.align(*fitted or (A, B)).residual_squares(A, B))
         errors = np.concatenate(residuals) + first["unmatched"] + second["unmatched"]
+        # 3 × groups of stimuli: each one's part of ‖A − B‖², ‖A‖² and ‖B‖².
         parts = np.array([np.bincount(self.codes, part) for part in (errors, first["squares"], second["squares"])])
 
-        z = _fisher(*parts.sum(axis=1))
-        error, reach = standard_error(_fisher(*_without_each(parts)), self.design.confidence)
+        z = _fisher_from_squares(*parts.sum(axis=1))
+        error, critical = standard_error(_fisher_from_squares(*_without_each(parts)), self.settings.confidence)
         rank = int(max(first["widths"][0], second["widths"][0]))
-        widening = _for_folds(float(z), reach * error) if self.upper else self._for_whitening(rank, parts.shape[1])
+        if self.upper:
+            widening = _widening_for_folds(float(z), critical * error)
+        else:
+            widening = self._widening_for_whitening(rank, parts.shape[1])
         if self.space.ground == "angular":
-            return angle_bounds(float(z), widening * reach * error)
+            return angle_bounds(float(z), widening * critical * error)
 
         total, stimuli = float(parts[0].sum()), len(self.codes)
         if total <= TINY * parts[1:].sum():
             return Bounds(*[math.sqrt(total)] * 3)
-        # Relative to the mean squared residual, whose bounds are set on a log scale.
+        # A Euclidean distance is bounded on a log scale, so we jackknife the mean squared residual as a ratio.
         left_out = (total - parts[0]) / total * stimuli / (stimuli - np.bincount(self.codes))
-        error, reach = standard_error(left_out, self.design.confidence)
+        error, critical = standard_error(left_out, self.settings.confidence)
         return Bounds(
-            *(math.sqrt(total) * math.exp(min(sign * widening * reach * error / 2, 100)) for sign in (0, -1, 1))
+            *(math.sqrt(total) * math.exp(min(sign * widening * critical * error / 2, 100)) for sign in (0, -1, 1))
         )
 
-    def _for_whitening(self, rank: int, units: int) -> float:
+    def _widening_for_whitening(self, rank: int, units: int) -> float:
         """How much to widen the lower end, since whitening is learned too, which the jackknife does not see.
 
         Each stimulus has a leverage of rank / stimuli on it. The power is the one that restored coverage.
@@ -122,7 +157,7 @@ class AlignedBounder(Bounder):
         return Cost(prepared, 2 * prepared + 64 * rows * full, 64, operations, 48 * rows * width + 64 * width**2)
 
 
-def _for_folds(z: float, margin: float) -> float:
+def _widening_for_folds(z: float, margin: float) -> float:
     """How much to widen the upper end, since each fold is also fitted on by the others.
 
     Where the two sides have next to nothing in common, that doubles the variance of the held-out cosine, and the
@@ -132,7 +167,7 @@ def _for_folds(z: float, margin: float) -> float:
     return math.sqrt(2 if z <= doubtful else 1 + (doubtful / z) ** 2)
 
 
-def _sees_everything(fit: Fit) -> bool:
+def _has_full_rank(fit: Fit) -> bool:
     """Whether the features are plainly of full rank, which a Cholesky factor shows sooner than their spectrum."""
     if fit.values.shape[1] >= len(fit.values):
         return False
@@ -162,8 +197,57 @@ def _without_each(parts: Array) -> Array:
     return np.maximum(parts.sum(axis=1, keepdims=True) - parts, 0)
 
 
-def _fisher(errors: Array, first: Array, second: Array) -> Array:
+def _fisher_from_squares(errors: Array, first: Array, second: Array) -> Array:
     """Fisher's z from ‖A − B‖², ‖A‖² and ‖B‖². A side with no variance is at a right angle."""
     a, b = np.sqrt(first), np.sqrt(second)
     scale = np.where(a * b > 0, 2 * a * b, np.inf)
     return fisher((errors - (a - b) ** 2) / scale, ((a + b) ** 2 - errors) / scale)
+
+
+class UStatisticBound(ConfidenceBound):
+    """For linear CKA, which fits no alignment.
+
+    The inner product of U-centred Gram matrices is unbiased (Székely and Rizzo 2014), so the debiased angle is centred
+    on the population's, and both bounds come from its jackknife.
+    """
+
+    def prepare(self, representation: Representation) -> Prepared:
+        A = narrow_factor(centered(Fit.start(representation), True).values, centered=True)
+        require_variance(norm(A), "angular", representation.label)
+        A = unit(A, norm(A))
+        return {"features": A, "width": A.shape[1], "products": inner_products(A, A)}
+
+    def bounds(self, first: Prepared, second: Prepared) -> Bounds:
+        A, B = (side["features"][:, : side["width"]] for side in (first, second))
+        if min(first["products"].min(), second["products"].min()) < _EMPTY:
+            # One or two stimuli carry all of a side's variance, so the others say nothing of the angle.
+            return Bounds(math.pi / 2, 0.0, math.pi / 2)
+        cosines = inner_products(A, B) / np.sqrt(first["products"] * second["products"])
+        z = fisher(1 - cosines, 1 + cosines)
+        error, critical = standard_error(z[1:], self.settings.confidence)
+        centre, margin = float(z[0]), critical * error
+        # Near 0 the cosine behaves as a square, whose error grows with it, so a larger one is harder to rule out.
+        extra = margin**2 / (2 * (max(centre, 0) + error)) if error else 0.0
+        found = angle_bounds(centre, margin)._replace(low=angle_bounds(centre, margin + extra).low)
+        return Bounds(found.value, 0.0, 10 * _RESOLUTION) if found.value < _RESOLUTION else found
+
+    def cost(self, shape: Shape) -> Cost:
+        rows, width = shape[0], min(shape[0], shape[-1])
+        return Cost(8 * rows * (width + 1), 48 * rows * shape[-1], 64, 4 * rows * width**2 + 1e7, 32 * rows * width)
+
+
+def inner_products(A: Array, B: Array) -> Array:
+    """The inner product of the U-centred Gram matrices of A and B, which are centred and have m rows.
+
+    There are 1 + m values: that on all stimuli, and then those with each left out in turn.
+    With K and L the Gram matrices without their diagonals, that is ⟨K, L⟩ − 2 K1·L1 / (m − 2) + ΣK ΣL / (m − 1)(m − 2).
+    Centring makes K1 the negative of the diagonal, so no m × m matrix is needed.
+    """
+    m, a, b = len(A), np.einsum("ij,ij->i", A, A), np.einsum("ij,ij->i", B, B)
+    # The row sums of K∘L, and K·L1 + L·K1.
+    rows = np.einsum("ij,ij->i", A @ (A.T @ B), B) - a * b
+    through = 2 * a * b - A @ (b @ A) - B @ (a @ B)
+    whole = rows.sum() - 2 * (a @ b) / (m - 2) + a.sum() * b.sum() / ((m - 1) * (m - 2))
+    sums = a @ b - a * b - through + rows
+    totals = (a.sum() - 2 * a) * (b.sum() - 2 * b)
+    return np.append(whole, rows.sum() - 2 * rows - 2 * sums / (m - 3) + totals / ((m - 2) * (m - 3)))

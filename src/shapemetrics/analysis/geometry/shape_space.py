@@ -1,4 +1,8 @@
-"""From users' representations to points of one size, and back."""
+"""From users' representations to the points of a shape space, and back.
+
+A point is a matrix of features, φ(X), padded to the width of the others and of unit norm under the angular ground.
+A shape is a point up to the metric's group. Users are handed points as features, never as responses.
+"""
 
 import weakref
 from collections.abc import Sequence
@@ -34,6 +38,7 @@ _AMONG_FEATURES = (
 
 
 def check_has_geometry(metric: object, caller: str) -> GeometricMetric:
+    """The metric, unless it has no means and geodesics, which the public function `caller` needs."""
     instead = "or work from the distances alone, with sm.pairwise and then sm.embed or sm.cluster"
     space: Space | None = method_of(check_is_metric(metric)).space
     if space is None:
@@ -49,7 +54,7 @@ def check_has_geometry(metric: object, caller: str) -> GeometricMetric:
     return space.metric
 
 
-def survey_shapes(metric: GeometricMetric, networks: Any) -> tuple[GeometricMetric, list[Item]]:
+def bind_and_match(metric: GeometricMetric, networks: Any) -> tuple[GeometricMetric, list[Item]]:
     """The metric as the collection settles it, and the collection with its rows matched."""
     problem = make_problem(metric, responses_only(networks, metric))
     note_all(problem.notes)
@@ -57,20 +62,22 @@ def survey_shapes(metric: GeometricMetric, networks: Any) -> tuple[GeometricMetr
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
-    """What the points of one analysis share. It holds none of their data."""
+class ShapeSpace:
+    """A metric's `Space` for one collection, with its order of stimuli and its group. It holds no responses."""
 
     metric: GeometricMetric
     # The representation whose order of stimuli the rows are in.
     reference: Item
     quotient: Quotient
-    # Whether features wider than they are tall are replaced by a square factor.
+    # Whether features wider than they are tall are replaced by a square factor with the same Gram matrix.
     narrow: bool
-    # The width that results are padded to, where the metric insists on one that the points can do without.
+    # The width that results are padded to, or 0. Rotations compare only equal widths, so narrowed points are widened.
     outer_width: int = 0
 
     @classmethod
-    def of(cls, metric: GeometricMetric, items: Sequence[Item], n_jobs: int | None, *, narrow: bool = True) -> "Frame":
+    def of(
+        cls, metric: GeometricMetric, items: Sequence[Item], n_jobs: int | None, *, narrow: bool = True
+    ) -> "ShapeSpace":
         check_n_jobs(n_jobs)
         first = next((item for item in items if item.stimuli is not None), items[0])
         space = space_of(metric)
@@ -78,6 +85,7 @@ class Frame:
             require_square(first.shape[0], "matrix of features")
         group, outer_width = space.group(first.shape), 0
         width = declared_width(metric, items)
+        # With more columns than rows, a rotation can do whatever a reflection does, so the points may be narrowed.
         if width > first.shape[0] and (simpler := group.with_spare_dimension()) is not group:
             group, outer_width = simpler, width
         reference = Item(first.label, InMemory(None), None, first.shape, first.stimuli)
@@ -85,7 +93,7 @@ class Frame:
         return cls(metric, reference, quotient, narrow and group.any_basis, outer_width)
 
     @cached_property
-    def space(self) -> Space:
+    def _space(self) -> Space:
         return space_of(self.metric)
 
     @property
@@ -101,10 +109,10 @@ class Frame:
 
     def point(self, representation: Representation) -> Array:
         """φ(X) at its own width. Never write to it."""
-        return self._from_features(self.space.features(representation), representation.label)
+        return self._from_features(self._space.features(representation), representation.label)
 
     def points(self, items: Sequence[Item], *, width: int = 0, progress: bool | None = False) -> Array:
-        """The stack of all of them, padded to the widest, or to `width` if that is more."""
+        """Networks × rows × columns: their points, padded to the widest, or to `width` if that is more."""
         found = {items[0].label: self.point(items[0].read())}
         remedy = "Use fewer networks or stimuli, or n_components."
         what = f"Holding the features of {counted(len(items), 'network')}"
@@ -127,7 +135,7 @@ class Frame:
     def point_of_features(self, features: Any, label: str, like: Array) -> Array:
         """The point for something that is features already, and must have the rows of the point `like`."""
         (item,) = list_items({label: features})
-        if not self.space.about_pairs:
+        if not self._space.about_pairs:
             item = match_rows([self.reference, item])[1]
         elif item.stimuli is not None and item.stimuli != self.reference.stimuli:
             raise InputError(
@@ -142,7 +150,7 @@ class Frame:
         return self._from_features(matrix, label)
 
     def fit_width(self, point: Array, width: int, label: str) -> Array:
-        """The same shape with exactly this many columns."""
+        """A point of the same shape with `width` columns: padded, or turned to its principal axes and cut."""
         self.group.require_comparable({"the base": width, repr(label): point.shape[1]})
         if point.shape[1] > width and self.group.any_basis:
             left, singular, _ = thin_svd(point)
@@ -157,7 +165,7 @@ class Frame:
     def restore(self, point: Array) -> Array:
         """A point or a tangent vector in the layout that `metric.on_features()` takes."""
         padded = pad_columns(point, max(point.shape[1], self.outer_width))
-        return self.space.restore(padded, self.reference.shape)
+        return self._space.restore(padded, self.reference.shape)
 
     def _from_features(self, features: Array, label: str) -> Array:
         if self.quotient.angular:
@@ -169,6 +177,28 @@ class Frame:
         return features
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class InShapeSpace:
+    """A result that holds features. It keeps their points too, since users may write to what they were handed."""
+
+    _shape_space: ShapeSpace
+    # The mean, the base, the start of a geodesic, or the stack of centroids.
+    _point: Array
+
+    @property
+    def metric(self) -> GeometricMetric:
+        return self._shape_space.metric
+
+    @property
+    def stimuli(self) -> tuple[str, ...] | None:
+        return self._shape_space.reference.stimuli
+
+
+def locate(result: InShapeSpace) -> tuple[ShapeSpace, Array]:
+    """The shape space and the point behind a result, for an analysis that builds on it."""
+    return result._shape_space, result._point  # noqa: SLF001 (the one door to what results hide from users)
+
+
 def declared_width(metric: GeometricMetric, items: Sequence[Item]) -> int:
     """The most columns that features of these representations can have, or 0 if their shapes do not say."""
     space = space_of(metric)
@@ -176,7 +206,7 @@ def declared_width(metric: GeometricMetric, items: Sequence[Item]) -> int:
 
 
 def hand_out(features: Array) -> Array:
-    """A copy for the user, which `check_not_features` will know again."""
+    """A copy for the user, which `check_not_features` recognises if it is passed back as responses."""
     features = np.array(features, order="C")
     _handed_out[id(features)] = features
     return features
