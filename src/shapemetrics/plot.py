@@ -1,7 +1,6 @@
 """Figures. Each function takes matplotlib axes as `ax`, or makes a figure, and returns the axes that it drew on."""
 
-from shapemetrics.report.figures.collection import dendrogram, embedding, heatmap
-from shapemetrics.report.figures.curves import convergence, distortion
-from shapemetrics.report.figures.pair import alignment, shifts
+from shapemetrics.report.figures.collection import dendrogram, distortion, embedding, heatmap
+from shapemetrics.report.figures.pair import alignment, convergence, shifts
 
 __all__ = ["alignment", "convergence", "dendrogram", "distortion", "embedding", "heatmap", "shifts"]

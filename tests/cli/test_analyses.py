@@ -39,13 +39,21 @@ def read(path):
 def test_embed_writes_the_librarys_coordinates_beside_the_distances(cli, D):
     status, out, err = cli("embed", "plain/distances.npz", "--n-components", 3)
     assert (status, err) == (0, "")
-    assert f"Distortion (1 is perfect): {sm.embed(D, 3).distortion}." in out
-    assert "95th percentile" in out
+    distortion = sm.embed(D, 3).distortion
+    assert out.splitlines()[:2] == [
+        "12 representations under Procrustes(), embedded in 3 dimensions.",
+        f"Distortion (1 is perfect): median {distortion.median:.3f}, 95th percentile {distortion.p95:.3f}, "
+        f"worst {distortion.worst:.3f}.",
+    ]
     np.testing.assert_allclose(read("plain/embedding.csv"), sm.embed(D, 3).coordinates, rtol=1e-10)
 
 
 def test_cluster_carries_the_metadata_as_text_under_free_names(cli, D):
-    assert cli("cluster", "plain", "--metadata", "table.csv", "--out", "new/folder").status == 0
+    status, out, _ = cli("cluster", "plain", "--metadata", "table.csv", "--out", "new/folder")
+    assert status == 0
+    assert (
+        f"in 3 clusters, chosen by silhouette. Sizes: 4, 4, 4.\nMean silhouette: {sm.cluster(D).silhouette:.2f}" in out
+    )
     table = read("new/folder/clusters.csv")
     assert table["cluster"].tolist() == [0, 1, 2] * 4
     assert table["metadata_cluster"].tolist() == ["'=1+1", "b"] * 6

@@ -27,7 +27,14 @@ def compare(cli, tmp_path, monkeypatch):
 def test_the_results(compare, tmp_path):
     outcome, D = compare("--report"), sm.pairwise(NETWORKS)
     assert (outcome.status, outcome.err) == (0, "")
-    assert "3 distances under Procrustes(), in radians" in outcome.out
+    pairs = sorted((D[a, b], a, b) for a, b in itertools.combinations(NETWORKS, 2))
+    assert outcome.out.splitlines()[:-1] == [
+        "3 representations: 40 stimuli, 3 to 5 neurons",
+        "3 distances under Procrustes(), in radians",
+        f"  mean      {np.mean([pair[0] for pair in pairs]):#.3g}",
+        "  closest   {:#.3g}  {}  and  {}".format(*pairs[0]),
+        "  farthest  {:#.3g}  {}  and  {}".format(*pairs[-1]),
+    ]
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"distances.csv", "distances.npz", "report.html"}
     with (tmp_path / "out/distances.csv").open() as file:
         header, *rows = csv.reader(file)
@@ -60,6 +67,14 @@ def test_flags_build_the_metric(compare, flags, metric):
     assert (D.values == sm.pairwise(NETWORKS, metric).values).all()
 
 
+def test_the_seed_reaches_a_stochastic_metric(cli, tmp_path):
+    for k, X in enumerate(related([3, 3], (6, 5))):
+        np.save(tmp_path / f"{k}.npy", X)
+    flags = ["--metric", "gaussian", "--mean-weight", 0.5, "--random-state", 7, "--axes", "stimulus,repeat,neuron"]
+    assert cli("compare", tmp_path / "*.npy", *flags, "--out", tmp_path / "out", "--no-report").status == 0
+    assert sm.load_distances(tmp_path / "out").metric == sm.Gaussian(mean_weight=0.5, random_state=7)
+
+
 def test_folds_with_groups(compare, tmp_path):
     groups = [f"scene{k // 10}" for k in range(40)]
     (tmp_path / "groups.txt").write_text("\n".join(groups))
@@ -69,10 +84,11 @@ def test_folds_with_groups(compare, tmp_path):
 
 def test_intervals_are_written_and_do_not_outlive_their_run(compare, tmp_path):
     assert "90% intervals" in compare("--intervals", "--confidence", 0.9).out
-    D, low = sm.load_distances("out"), tmp_path / "out/distances_low.csv"
-    assert (np.loadtxt(low, delimiter=",", skiprows=1, usecols=(1, 2, 3)) == D.low).all()
+    D, low, high = sm.load_distances("out"), tmp_path / "out/distances_low.csv", tmp_path / "out/distances_high.csv"
+    for file, bound in ((low, D.low), (high, D.high)):
+        assert (np.loadtxt(file, delimiter=",", skiprows=1, usecols=(1, 2, 3)) == bound).all()
     compare()
-    assert not low.exists()
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"distances.csv", "distances.npz"}
 
 
 def test_metadata_chooses_recordings_and_travels(compare, tmp_path):
@@ -107,6 +123,7 @@ def test_a_long_run_resumes_without_being_asked(compare, tmp_path, monkeypatch):
 def test_a_dry_run_writes_nothing(compare, tmp_path, flags):
     outcome = compare("--dry-run", *flags)
     assert [line.split()[0] for line in outcome.out.splitlines()] == ["Pairs", "Memory", "Disk", "Time"]
+    assert outcome.out.startswith("Pairs   3, among 3 representations\n")
     assert not (tmp_path / "out").exists()
 
 
@@ -130,7 +147,7 @@ def test_a_dry_run_writes_nothing(compare, tmp_path, flags):
 )
 def test_bad_input_gets_one_message_and_no_output(compare, tmp_path, flags, message):
     outcome = compare(*flags.split())
-    assert outcome.status != 0
+    assert outcome.status == (2 if flags in ("--ground angle", "--frobnicate") else 1)
     assert (outcome.out, outcome.err.count("error:")) == ("", 1)
     assert message in outcome.err
     assert not (tmp_path / "out").exists()
@@ -172,6 +189,7 @@ def test_the_demo_finds_that_training_matters_more_than_the_seed(cli, tmp_path):
 def test_a_checkpoint_may_be_the_output_folder(compare, tmp_path):
     assert compare("--checkpoint", "out").status == 0
     assert (tmp_path / "out/checkpoint.sqlite").is_file()
+    assert "3 pairs taken over" in compare("--checkpoint", "out").out
 
 
 def test_named_axes_settle_the_layout(cli, tmp_path):

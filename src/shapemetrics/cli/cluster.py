@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from shapemetrics.analysis.clustering import hierarchical
-from shapemetrics.cli.analysing import describe_input, destination, open_result, write_table
 from shapemetrics.cli.flags.metadata import MetadataFlags
+from shapemetrics.cli.results import describe_input, destination, open_result, write_table
 from shapemetrics.support.errors import counted, listing
 
 

@@ -10,13 +10,15 @@ from shapemetrics.cli.flags.metric import MetricFlags
 from shapemetrics.cli.flags.reading import ReadOptions
 from shapemetrics.cli.flags.running import RunningFlags
 from shapemetrics.cli.flags.uncertainty import UncertaintyFlags
-from shapemetrics.cli.results import check_folder, print_forecast, print_summary, write_results
+from shapemetrics.cli.results import check_folder, print_summary, write_results
 from shapemetrics.core.collection import Collection, entries
+from shapemetrics.engine.forecast import Forecast
 from shapemetrics.engine.load import load_distances
 from shapemetrics.engine.problem import make_problem
 from shapemetrics.engine.reuse import with_earlier
 from shapemetrics.support.checks import check_integer
-from shapemetrics.support.errors import InputError
+from shapemetrics.support.errors import InputError, counted
+from shapemetrics.support.memory import format_size
 from shapemetrics.support.notes import collected
 
 
@@ -61,7 +63,7 @@ def compare(
             chosen = metric.build(random_state, layout)
         problem, execution = with_earlier(make_problem(chosen, networks).noting(notes), execution, chosen)
         if running.dry_run:
-            print_forecast(
+            _print_forecast(
                 uncertainty.forecast(problem, execution), len(networks), checkpoint=not running.no_checkpoint
             )
             return
@@ -84,3 +86,22 @@ def _recordings(networks: Collection, facts: MetadataFlags) -> tuple[Collection,
             "a file holds with `shapemetrics inspect`."
         )
     return kept, table
+
+
+def _print_forecast(forecast: Forecast, networks: int, *, checkpoint: bool) -> None:
+    # Per entry: 8 bytes in the .npz and about 19 in the .csv.
+    disk = [f"{format_size(27 * networks**2)} of results"]
+    disk += [f"{format_size(forecast.checkpoint)} of checkpoint"] * checkpoint
+    disk += [f"{format_size(forecast.spill)} of temporary features"] * bool(forecast.spill)
+    known = f" ({forecast.reused:,} more are known)" if forecast.reused else ""
+    print(f"Pairs   {forecast.pairs:,}{known}, among {counted(networks, 'representation')}")
+    print(f"Memory  up to {format_size(forecast.memory)}")
+    print(f"Disk    {', '.join(disk)}")
+    print(f"Time    about {_duration(forecast.seconds)}")
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.1f} {unit}"
+    return f"{seconds:.{0 if seconds > 10 else 1}f} seconds"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from shapemetrics.analysis.embedding import coordinates
 from shapemetrics.analysis.embedding.scaling import ScalingMethod
-from shapemetrics.cli.analysing import describe_input, destination, open_result, write_table
 from shapemetrics.cli.flags.metadata import MetadataFlags
+from shapemetrics.cli.results import describe_input, destination, open_result, write_table
 from shapemetrics.support.errors import counted
 
 

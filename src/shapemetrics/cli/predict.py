@@ -7,8 +7,8 @@ from cyclopts import Parameter
 
 from shapemetrics.analysis.covariates import NEURONS
 from shapemetrics.analysis.prediction import cross_validation
-from shapemetrics.cli.analysing import describe_input, destination, open_result, write_table
 from shapemetrics.cli.flags.metadata import MetadataFlags
+from shapemetrics.cli.results import describe_input, destination, open_result, write_table
 from shapemetrics.core.distances import Distances, neuron_counts, provenance
 from shapemetrics.support.errors import InputError, listing
 

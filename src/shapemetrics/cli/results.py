@@ -1,29 +1,24 @@
-"""What `compare` and `demo` leave in their folder, and say about it."""
+"""The folder of results: what `compare` and `demo` write there, and the tables that the analyses add to it."""
 
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from shapemetrics.analysis.matrix import as_distances
+from shapemetrics.cli.flags.metadata import MetadataFlags
 from shapemetrics.core.distances import Distances, distinct_pairs, neuron_counts, provenance
 from shapemetrics.core.metric import traits_of
-from shapemetrics.engine.forecast import Forecast
-from shapemetrics.engine.load import FILE_NAME
+from shapemetrics.engine.load import FILE_NAME, load_distances
 from shapemetrics.report.page.write import write_report
-from shapemetrics.report.text import display_labels
+from shapemetrics.report.text import KIND_NAMES, count_range, display_labels
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.files import write_csv
-from shapemetrics.support.memory import format_size
 from shapemetrics.support.notes import captured
 from shapemetrics.support.types import Array
-
-_KINDS = {
-    "distance": "distance",
-    "held-out": "held-out distance",
-    "approximation": "approximate distance",
-}
 
 
 def check_folder(out: Path) -> None:
@@ -69,13 +64,13 @@ def _write_report(result: Distances, path: Path) -> bool:
 
 
 def print_summary(result: Distances, written: list[Path]) -> None:
+    """Print the sizes, the mean and extreme distances, any intervals and noise floor, and the files written."""
     values, labels, details = distinct_pairs(result), display_labels(result.labels, 50), result.details
     neurons, stimuli = neuron_counts(result), (provenance(result).rows[0].shape or (0,))[0]
     assert neurons is not None
-    widths = f"{neurons.min():,}" + f" to {neurons.max():,}" * int(neurons.max() > neurons.min())
-    print(f"{counted(len(result), 'representation')}: {stimuli:,} stimuli, {widths} neurons")
+    print(f"{counted(len(result), 'representation')}: {stimuli:,} stimuli, {count_range(neurons)} neurons")
     unit = ", in radians" if traits_of(result.metric).ground == "angular" else ""
-    print(f"{counted(len(values), _KINDS[result.kind])} under {result.metric!r}{unit}")
+    print(f"{counted(len(values), KIND_NAMES[result.kind])} under {result.metric!r}{unit}")
     print(f"  mean      {values.mean():#.3g}")
     for name, extreme in (("closest ", values.min()), ("farthest", values.max())):
         row, column = next((i, j) for i, j in np.argwhere(result.values == extreme) if i != j)
@@ -93,20 +88,46 @@ def print_summary(result: Distances, written: list[Path]) -> None:
     print("Wrote", ", ".join(map(str, written)))
 
 
-def print_forecast(forecast: Forecast, networks: int, *, checkpoint: bool) -> None:
-    # Per entry: 8 bytes in the .npz and about 19 in the .csv.
-    disk = [f"{format_size(27 * networks**2)} of results"]
-    disk += [f"{format_size(forecast.checkpoint)} of checkpoint"] * checkpoint
-    disk += [f"{format_size(forecast.spill)} of temporary features"] * bool(forecast.spill)
-    known = f" ({forecast.reused:,} more are known)" if forecast.reused else ""
-    print(f"Pairs   {forecast.pairs:,}{known}, among {counted(networks, 'representation')}")
-    print(f"Memory  up to {format_size(forecast.memory)}")
-    print(f"Disk    {', '.join(disk)}")
-    print(f"Time    about {_duration(forecast.seconds)}")
+def open_result(path: Path, flags: MetadataFlags) -> Distances:
+    """The saved distances among the recordings that --where keeps, with their metadata."""
+    distances = flags.apply(as_distances(load_distances(path)))
+    if len(distances) < 2:
+        raise InputError(f"--where leaves only {distances.labels[0]!r}, but at least 2 are needed. Widen it.")
+    return distances
 
 
-def _duration(seconds: float) -> str:
-    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.1f} {unit}"
-    return f"{seconds:.{0 if seconds > 10 else 1}f} seconds"
+def destination(out: Path | None, name: str, result: Path, flags: MetadataFlags) -> Path:
+    """The CSV file to write: --out itself, or `name` in that folder, or `name` beside the distances."""
+    result = result.expanduser()
+    home = result if result.is_dir() else result.parent
+    file = home if out is None else out.expanduser()
+    if out is None or file.is_dir() or not file.suffix[1:].isalpha():
+        file = file / name
+    elif file.suffix.lower() != ".csv":
+        raise InputError(f"--out is {str(out)!r}, but the result is a CSV table. Name a .csv file, or a folder.")
+    for source in (result, home / "distances.csv", flags.metadata and flags.metadata.expanduser()):
+        if source and source.exists() and file.exists() and file.samefile(source):
+            raise InputError(f"Writing {str(file)!r} would replace an input. Name another --out.")
+    check_folder(file.parent)
+    return file
+
+
+def write_table(file: Path, frame: Any, distances: Distances) -> None:
+    """Write a labelled result, followed by the columns of the metadata."""
+    table = {"label": list(frame.index)} | {name: frame[name].tolist() for name in frame}
+    metadata = provenance(distances).metadata or {}
+    for name, values in metadata.items():
+        # A column of the metadata whose name is taken gets a prefix.
+        free = name
+        while free in table or (free != name and free in metadata):
+            free = f"metadata_{free}"
+        table[free] = values
+    write_csv(file, [list(table), *zip(*table.values(), strict=True)])
+    print(f"Wrote {file}")
+
+
+def describe_input(distances: Distances) -> str:
+    """What was analysed, as the start of a summary."""
+    metric = "" if distances.metric is None else f" under {distances.metric!r}"
+    kind = "" if distances.kind == "distance" else f" ({KIND_NAMES[distances.kind]}s)"
+    return f"{counted(len(distances), 'representation')}{metric}{kind}"

@@ -1,4 +1,4 @@
-"""How a column of metadata becomes colours and markers, the same in the figures and in the report."""
+"""Colours and markers for distances and for columns of metadata, the same in the figures and in the report."""
 
 import math
 from collections import Counter
@@ -6,7 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from shapemetrics.analysis.covariates import NEURONS
+from shapemetrics.core.distances import Distances, distinct_pairs, neuron_counts, provenance
 from shapemetrics.core.labels import label_text, natural_key
+from shapemetrics.core.metadata import Columns
 from shapemetrics.report.text import display_labels, printable
 from shapemetrics.support.checks import is_missing
 
@@ -45,15 +50,25 @@ class Coloring:
     logarithmic: bool = False
 
 
+def color_range(distances: Distances) -> tuple[float, float]:
+    """The ends of a heatmap's scale. It leaves out the diagonal's zeros, unless the pairs differ only by rounding."""
+    pairs = distinct_pairs(distances)
+    low, high = (float(pairs.min()), float(pairs.max())) if pairs.size else (0.0, 0.0)
+    return (low, high) if high - low > 1e-6 * high else (0.0, high or 1.0)
+
+
+def color_columns(distances: Distances) -> Columns:
+    """What a figure may be coloured by: the metadata, and the numbers of neurons where they differ."""
+    columns, counts = dict(provenance(distances).metadata or {}), neuron_counts(distances)
+    if counts is not None and np.ptp(counts):
+        columns.setdefault(NEURONS, counts.tolist())
+    return columns
+
+
 def style_of(place: int, among: int) -> tuple[str, str]:
     """The colour and marker of one of several groups."""
     palette = PALETTE if among <= len(PALETTE) else WIDE_PALETTE
     return palette[place % len(palette)], list(MARKERS)[place % len(MARKERS)]
-
-
-def plain(size: int) -> Coloring:
-    """One colour for all."""
-    return Coloring("", [Level("", PALETTE[0], "o", list(range(size)))])
 
 
 def coloring(name: str, values: Sequence[Any]) -> Coloring:
@@ -74,6 +89,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _groups(present: dict[int, Any], numeric: bool) -> list[Level]:
+    """A level for each of the commonest values, in sorted order, and one for all the rest. The keys are rows."""
     texts = {k: label_text(value) for k, value in present.items()}
     counts = Counter(texts.values())
     kept = [text for text, _ in counts.most_common(_MOST_LEVELS)]

@@ -17,12 +17,15 @@ from shapemetrics.support.types import Array
 # A hyphen parts two words, unless it is a minus sign.
 _SEPARATOR = re.compile(r"([_ ]|(?<=[^\W_])(?<!\de)-)")
 _FIRST_WORD = re.compile(r"^[^_\- ]+[_\- ](?=.)")
+# Parts of a path with no more characters than this are the last to be shortened.
 _SHORT_PART = 10
 _MOST_NAMED_POINTS = 12
 _MOST_NUMBERED_ROWS = 7
 # About the width of a letter and the height of a line, in widths of a map.
 _LETTER, _LINE = 0.022, 0.055
 _DIRECTION_OVERRIDES = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+
+KIND_NAMES = {"distance": "distance", "held-out": "held-out distance", "approximation": "approximate distance"}
 
 
 def printable(text: str) -> str:
@@ -39,10 +42,9 @@ def display_labels(labels: Sequence[str], limit: int = 36) -> list[str]:
     """Labels of about `limit` characters at most, which still tell the representations apart."""
     whole = [printable(label) for label in labels]
     names = short_labels(whole)
-    if _longest(names) > limit:
+    if any(len(name) > limit for name in names):
         names = _if_distinct(_without_shared_words(names), names)
-    names = _cut_parts(names, limit)
-    names = [clip(name, limit) for name in names]
+    names = [clip(name, limit) for name in _without_first_words(names, limit)]
     counts = Counter(names)
     return [name if counts[name] == 1 else f"{name} [{k + 1}]" for k, name in enumerate(names)]
 
@@ -53,11 +55,8 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[:head]}…{text[head + 1 - limit :]}"
 
 
-def _longest(names: list[str]) -> int:
-    return max(map(len, names), default=0)
-
-
 def _if_distinct(names: list[str], otherwise: list[str]) -> list[str]:
+    """Shortened names, unless one is empty or two have become the same."""
     return names if all(names) and len(set(names)) == len(set(otherwise)) else otherwise
 
 
@@ -65,15 +64,16 @@ def _without_shared_words(names: list[str]) -> list[str]:
     """Drop, at each depth of the paths, the words that all start or end with, and depths that repeat another."""
     paths = [name.split("/") for name in names]
     if len(set(map(len, paths))) > 1:
-        return _trim(names)
+        return _without_shared_ends(names)
     levels: list[list[str]] = []
-    for level in map(_trim, zip(*paths, strict=True)):
+    for level in map(_without_shared_ends, zip(*paths, strict=True)):
         if level not in levels and len(set(level)) > 1:
             levels.append(level)
     return ["/".join(parts) for parts in zip(*levels, strict=True)] or names
 
 
-def _trim(parts: Sequence[str]) -> list[str]:
+def _without_shared_ends(parts: Sequence[str]) -> list[str]:
+    """Drop the words that all start with, and those that all end with: 'run_1_out', 'run_2_out' become '1', '2'."""
     words = [_SEPARATOR.split(part) for part in parts]
     for _ in ("start", "end"):
         shared = len(os.path.commonprefix(words))  # noqa: RUF071 (lists of words, not paths)
@@ -81,13 +81,17 @@ def _trim(parts: Sequence[str]) -> list[str]:
     return _if_distinct(["".join(one) for one in words], list(parts))
 
 
-def _cut_parts(names: list[str], limit: int) -> list[str]:
-    """Drop first words from the parts of paths, long outer folders first, wherever that confuses no two."""
+def _without_first_words(names: list[str], limit: int) -> list[str]:
+    """Shorten paths that exceed the limit by replacing the first word of a part with '…', again and again.
+
+    A part is a (depth, text), and is shortened alike in every path. Each round takes the parts at one depth: long
+    ones before short, and outer folders before inner. A part that would come to equal another is left as it is.
+    """
     paths = [name.split("/") for name in names]
-    stuck: set[tuple[int, str]] = set()
+    final: set[tuple[int, str]] = set()
     while True:
         long = [path for path in paths if len("/".join(path)) > limit]
-        parts = {(depth, part) for path in long for depth, part in enumerate(path)} - stuck
+        parts = {(depth, part) for path in long for depth, part in enumerate(path)} - final
         if not parts:
             break
         turn = min((len(part) <= _SHORT_PART, depth) for depth, part in parts)
@@ -95,8 +99,8 @@ def _cut_parts(names: list[str], limit: int) -> list[str]:
         chosen = [(depth, part) for depth, part in parts if (len(part) <= _SHORT_PART, depth) == turn]
         cuts = {(depth, part): _FIRST_WORD.sub("…", part) for depth, part in chosen}
         uses = Counter((depth, cut) for (depth, _), cut in cuts.items())
-        stuck |= {key for key, cut in cuts.items() if uses[key[0], cut] > 1 or (key[0], cut) in taken}
-        cuts = {key: cut for key, cut in cuts.items() if key not in stuck}
+        final |= {key for key, cut in cuts.items() if uses[key[0], cut] > 1 or (key[0], cut) in taken}
+        cuts = {key: cut for key, cut in cuts.items() if key not in final}
         paths = [[cuts.get((depth, part), part) for depth, part in enumerate(path)] for path in paths]
     return ["/".join(path) for path in paths]
 
@@ -108,7 +112,7 @@ def number(value: float) -> str:
     return f"{value:#.3g}".rstrip(".") if value else "0"
 
 
-def span(values: Array) -> str:
+def count_range(values: Array) -> str:
     """'30 to 182', or '64' where all the counts agree."""
     low, high = int(values.min()), int(values.max())
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"
@@ -123,7 +127,7 @@ def cell_numbers(values: Array) -> list[list[str]]:
 
 def quantity(metric: Any, kind: str = "distance") -> str:
     """What the values are, with their unit: the title of an axis."""
-    name = {"held-out": "Held-out distance", "approximation": "Approximate distance"}.get(kind, "Distance")
+    name = KIND_NAMES[kind].capitalize()
     return f"{name} (radians)" if traits_of(metric).ground == "angular" else name
 
 
@@ -136,11 +140,15 @@ class PointName(NamedTuple):
 
 
 def point_names(points: Array, labels: Sequence[str]) -> list[PointName]:
-    """Names for the points of a small map. One stands for all that coincide, and one that finds no room is blank."""
+    """Names for the K × 2 points of a small map, each placed at the first corner where it covers nothing.
+
+    Points that coincide share the first one's name, as in 'a and 2 more'. A name that finds no room is blank.
+    """
     if len(labels) > _MOST_NAMED_POINTS:
         return []
     places = points / (np.ptp(points, axis=0).max() or 1.0)
     first = (np.linalg.norm(places[:, None] - places, axis=-1) <= 0.01).argmax(axis=1)
+    # How many later points coincide with each, or −1 for one that coincides with an earlier point.
     others = np.bincount(first, minlength=len(labels)) - 1
     # Each box is its lower corner and its upper one, in widths of the map. The points themselves come first.
     boxes, named = [(place, place) for place in places], []

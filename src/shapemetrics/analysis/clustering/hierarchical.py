@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 
 from shapemetrics.analysis.matrix import as_distances, power_of_two
-from shapemetrics.core.distances import distinct_pairs
+from shapemetrics.core.distances import Distances, distinct_pairs
 from shapemetrics.core.result import Result, Table
 from shapemetrics.support.checks import check_choice, check_integer
 from shapemetrics.support.errors import counted
@@ -79,16 +79,12 @@ def cluster(D: Any, *, n_clusters: int | None = None, linkage: Linkage = "averag
     >>> sm.cluster(sm.pairwise(networks)).assignments
     array([0, 1, 0, 1, 1])
     """
-    from scipy.cluster import hierarchy
-
     linkage = check_choice("linkage", linkage, get_args(Linkage))
     distances = as_distances(D)
     values, count = distances.values, len(distances)
     if n_clusters is not None:
         n_clusters = check_integer("n_clusters", n_clusters, 1, count)
-    unit = power_of_two(values)
-    tree = hierarchy.linkage(distinct_pairs(distances) / unit, linkage)
-    tree[:, 2] *= unit
+    tree = linkage_matrix(distances, linkage)
     # A cut into k clusters undoes the last k − 1 merges, and gaps[-k] is the rise in height from the last merge that it
     # keeps to the first that it undoes. Where that is 0, a tie decides the clusters.
     gaps = np.diff(tree[:, 2], prepend=-np.inf, append=np.inf)
@@ -103,6 +99,16 @@ def cluster(D: Any, *, n_clusters: int | None = None, linkage: Linkage = "averag
     scores = [_silhouette(values, cut) for cut in cuts]
     best = int(np.argmax(scores))
     return Clustering(distances.labels, cuts[best], tree, scores[best])
+
+
+def linkage_matrix(distances: Distances, linkage: Linkage) -> Array:
+    """SciPy's (K − 1) × 4 table of merges, for K ≥ 2. Ward's method squares the distances, so they are scaled first."""
+    from scipy.cluster import hierarchy
+
+    unit = power_of_two(distances.values)
+    tree = hierarchy.linkage(distinct_pairs(distances) / unit, linkage)
+    tree[:, 2] *= unit
+    return tree
 
 
 def _cut(tree: Array, n_clusters: int) -> Array:

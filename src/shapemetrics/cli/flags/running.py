@@ -64,11 +64,12 @@ class RunningFlags:
 
     @contextmanager
     def execution(self, out: Path | None) -> Iterator[Execution]:
+        """How to run, with `out` as the folder of results. Any Dask client is closed on leaving."""
         if self.checkpoint and self.no_checkpoint:
             raise InputError("--checkpoint and --no-checkpoint contradict each other. Drop one.")
         checkpoint = self.checkpoint and self.checkpoint.expanduser()
         if checkpoint and out and out.resolve().is_relative_to(checkpoint.resolve()):
-            checkpoint /= FILE_NAME  # it is a folder, though perhaps not yet
+            checkpoint /= FILE_NAME  # it is `out` or a parent, so a folder, though it may not exist yet
         with ExitStack() as stack:
             settled = {
                 "checkpoint": checkpoint or self.own_checkpoint(out),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +31,7 @@ def axes_for(ax: "Axes | None", size: tuple[float, float] = (5.6, 4.2)) -> "Axes
     return ax
 
 
-def open_frame(ax: "Axes") -> None:
+def hide_top_and_right(ax: "Axes") -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
@@ -59,6 +60,25 @@ def name_ticks(ax: "Axes", axis: "Axis", names: Sequence[str], *, rotation: floa
     axis.set_ticks(range(len(names)), [literal(name) for name in names], fontsize=size, rotation=rotation, usetex=False)
     axis.set_tick_params(length=0)
     return True
+
+
+def count_axis(ax: "Axes", counts: Array, title: str) -> None:
+    """An x axis of whole numbers, which is logarithmic if they span more than a factor of 10."""
+    ax.set_xlabel(title)
+    if (ratio := counts.max() / counts.min()) > 10:
+        ax.set_xscale("log")
+        log_ticks(ax.xaxis, ratio)
+    else:
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+
+
+def log_ticks(axis: "Axis", ratio: float) -> None:
+    """1, 2, 5, 10… on a logarithmic axis, in place of powers of ten. `ratio` is its top over its bottom."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if ratio < 1000 else (1,)))
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def colorbar(ax: "Axes", artist: Any, title: str) -> None:

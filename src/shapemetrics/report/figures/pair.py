@@ -1,17 +1,20 @@
-"""Figures of one pair of representations."""
+"""Figures of one pair of representations: its alignment, its spatial shifts, and its distance by sample size."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shapemetrics.analysis.inference.convergence import Convergence
 from shapemetrics.core.alignment import Alignment, AlignmentWithMaps
+from shapemetrics.core.labels import label_text
 from shapemetrics.core.metric import Metric, check_is_metric, traits_of
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.metrics.methods.shifted import ShiftAlignment
 from shapemetrics.numerics.linalg import pad_columns
-from shapemetrics.report.colors import DISTANCE_SCALE, PALETTE
-from shapemetrics.report.figures.axes import axes_for, colorbar, new_axes, open_frame
-from shapemetrics.report.text import number, quantity
+from shapemetrics.report.colors import DISTANCE_SCALE, INK, PALETTE, style_of
+from shapemetrics.report.figures.axes import axes_for, colorbar, count_axis, hide_top_and_right, legend, new_axes
+from shapemetrics.report.text import clip, number, printable, quantity
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import warns_once
 from shapemetrics.support.types import Array
@@ -98,7 +101,7 @@ def _draw_pair(ax: "Axes", fixed: Array, moved: Array) -> None:
     )
     ax.scatter(moved[:, 0], moved[:, 1], s=size, color=PALETTE[1], marker="^", linewidths=0, label="Y")
     ax.locator_params(nbins=5)
-    open_frame(ax)
+    hide_top_and_right(ax)
 
 
 def shifts(alignment: Alignment, *, ax: "Axes | None" = None) -> "Axes":
@@ -138,3 +141,60 @@ def shifts(alignment: Alignment, *, ax: "Axes | None" = None) -> "Axes":
     ax.set(xlabel="Shift of Y in columns", ylabel="Shift of Y in rows", title=f"Best shift {best}")
     colorbar(ax, image, quantity(alignment.metric))
     return ax
+
+
+def convergence(
+    curves: Convergence | Sequence[Convergence] | Mapping[str, Convergence], *, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw distance against the number of stimuli or neurons, with a band from the 10th to the 90th percentile.
+
+    Held-out curves are dashed.
+
+    Parameters
+    ----------
+    curves : Convergence, or a list or mapping of them
+        From `sm.convergence`. Curves are named by their keys, or else by their metrics.
+    ax : Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Examples
+    --------
+    >>> X, noise = np.random.default_rng(0).normal(size=(2, 100, 5))
+    >>> sm.plot.convergence(sm.convergence(X, X + noise, sizes=[10, 50])).get_xlabel()
+    'Stimuli'
+    """
+    from matplotlib.lines import Line2D
+
+    named = _named_curves(curves)
+    ax, handles, names = axes_for(ax), [], []
+    for k, (name, curve) in enumerate(named):
+        color, marker = style_of(k, len(named))
+        handles += ax.plot(curve.sizes, curve.mean, color=color, marker=marker, markersize=5)
+        names.append(clip(printable(name), 50))
+        ax.fill_between(curve.sizes, curve.low, curve.high, color=color, alpha=0.2, linewidth=0)
+        if curve.held_out is not None and curve.held_out_low is not None and curve.held_out_high is not None:
+            ax.plot(
+                curve.sizes, curve.held_out, "--", color=color, marker=marker, markersize=5, markerfacecolor="white"
+            )
+            ax.fill_between(curve.sizes, curve.held_out_low, curve.held_out_high, color=color, alpha=0.1, linewidth=0)
+    if any(curve.held_out is not None for _, curve in named):
+        handles.append(Line2D([], [], color=INK, linestyle="--"))
+        names.append("held out")
+    count_axis(ax, np.concatenate([curve.sizes for _, curve in named]), named[0][1].over.capitalize())
+    titles = {quantity(curve.metric) for _, curve in named}
+    ax.set_ylabel(titles.pop() if len(titles) == 1 else "Distance")
+    legend(ax, handles, names)
+    hide_top_and_right(ax)
+    return ax
+
+
+def _named_curves(curves: Any) -> list[tuple[str, Convergence]]:
+    """The checked curves, each with its name in the legend."""
+    keyed = isinstance(curves, Mapping)
+    listed = list(curves.values()) if keyed else curves if isinstance(curves, list | tuple) else [curves]
+    if not listed or not all(isinstance(curve, Convergence) for curve in listed):
+        raise InputError("convergence draws a result of sm.convergence(X, Y, metric), or a mapping from names to them.")
+    if len({curve.over for curve in listed}) > 1:
+        raise InputError("Some of these curves are over stimuli and some over neurons. Draw each kind on its own axes.")
+    names = map(label_text, curves) if keyed else (repr(curve.metric) for curve in listed)
+    return list(zip(names, listed, strict=True))

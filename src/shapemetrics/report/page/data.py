@@ -8,29 +8,39 @@ import numpy as np
 
 from shapemetrics.core.distances import Distances, neuron_counts, provenance
 from shapemetrics.core.labels import label_text
-from shapemetrics.report.colors import DISTANCE_SCALE, MARKERS, NUMBER_SCALE, PALETTE, coloring
+from shapemetrics.report.colors import (
+    DISTANCE_SCALE,
+    MARKERS,
+    NUMBER_SCALE,
+    PALETTE,
+    color_columns,
+    color_range,
+    coloring,
+)
+from shapemetrics.report.matrix import tree_of
+from shapemetrics.report.page.findings import noise_floors
 from shapemetrics.report.page.methods import interval_name
-from shapemetrics.report.page.prose import noise_floors
-from shapemetrics.report.subject import color_range, facts
 from shapemetrics.report.text import cell_numbers, display_labels, number, point_names, printable, quantity
-from shapemetrics.report.tree import grow
 from shapemetrics.support.types import Array
 
-NEIGHBORS = 5
+_NEIGHBORS = 5
+# In the scatter plots that have a point for each pair.
 MOST_PAIRS = 1500
+# A matrix with more rows is stored in two bytes for each pair, in which `_UNKNOWN` stands for NaN.
 _MOST_EXACT = 300
 _UNKNOWN = 0xFFFF
 
 
 def page_data(whole: Distances, rows: Array, drawn: Distances, coordinates: Array) -> dict[str, Any]:
-    """`drawn` is these rows of `whole`, and `coordinates` its map."""
-    tree, labels = grow(drawn), drawn.labels
+    """The object that assets/common.js calls `data`. `drawn` is these `rows` of `whole`, and `coordinates` its map."""
+    tree, labels = tree_of(drawn), drawn.labels
     ordered, size = drawn.select([labels[k] for k in tree.order]), len(drawn)
     points, counts, (low, high) = coordinates[tree.order], neuron_counts(ordered), color_range(ordered)
     bounds = [] if ordered.low is None or ordered.high is None else [ordered.low, ordered.high]
-    columns = facts(ordered)
-    if any(floor is not None for floor in noise_floors(ordered)):
-        columns.setdefault("noise floor", list(noise_floors(ordered)))
+    columns = color_columns(ordered)
+    floors = noise_floors(ordered)
+    if any(floor is not None for floor in floors):
+        columns.setdefault("noise floor", list(floors))
     return {
         "size": size,
         "names": display_labels(ordered.labels),
@@ -45,9 +55,9 @@ def page_data(whole: Distances, rows: Array, drawn: Distances, coordinates: Arra
         "mapNames": point_names(points, ordered.labels),
         "cellTexts": cell_numbers(ordered.values),
         "counts": None if counts is None else counts.tolist(),
-        "pairs": _some_pairs(size),
+        "pairs": _sample_of_pairs(size),
         "colorings": [_coloring(name, values) for name, values in columns.items()],
-        "firstColoring": _most_telling(ordered),
+        "firstColoring": _first_coloring(ordered),
         "plainColor": PALETTE[0],
         "distanceScale": _scale(DISTANCE_SCALE),
         "numberScale": _scale(NUMBER_SCALE),
@@ -66,10 +76,13 @@ def pack(matrix: Array) -> dict[str, Any]:
 
 
 def _neighbors(whole: Distances, rows: Array) -> dict[str, Any]:
-    """Each row's nearest among all, with exact values. Those that are not drawn are numbered after those that are."""
+    """The nearest neighbours of the drawn `rows` among all of `whole`, as [number, distance, *bounds], unrounded.
+
+    A neighbour that is not drawn is numbered after those that are, and its label is appended to theirs.
+    """
     places = {row: k for k, row in enumerate(rows.tolist())}
     matrices = [matrix for matrix in (whole.values, whole.low, whole.high) if matrix is not None]
-    count = min(NEIGHBORS, len(whole) - 1)
+    count = min(_NEIGHBORS, len(whole) - 1)
 
     def nearest(row: int) -> list[list[Any]]:
         values = whole.values[row].copy()
@@ -87,7 +100,7 @@ def _neighbors(whole: Distances, rows: Array) -> dict[str, Any]:
         "labels": [printable(label) for label in labels],
         "tableNames": display_labels(labels, 64),
         "neighbors": neighbors,
-        "closest": sorted(pairs.values(), key=lambda pair: pair[1][1])[:NEIGHBORS],
+        "closest": sorted(pairs.values(), key=lambda pair: pair[1][1])[:_NEIGHBORS],
     }
 
 
@@ -95,13 +108,13 @@ def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _some_pairs(size: int) -> list[list[int]]:
+def _sample_of_pairs(size: int) -> list[list[int]]:
     first, second = np.triu_indices(size, 1)
     chosen = np.random.default_rng(0).choice(len(first), min(len(first), MOST_PAIRS), replace=False)
     return np.column_stack([first[chosen], second[chosen]]).tolist()
 
 
-def cell(value: Any) -> str | None:
+def metadata_text(value: Any) -> str | None:
     """A value of the metadata, as the page shows it."""
     if isinstance(value, float) and not value.is_integer():
         return f"{value:.6g}"
@@ -109,24 +122,25 @@ def cell(value: Any) -> str | None:
 
 
 def _coloring(name: str, values: list[Any]) -> dict[str, Any]:
+    """One column's colours. Numbers on a scale also get `shares`, their places from 0 to 1 between its `ends`."""
     colors = coloring(name, values)
     levels = [
         {"name": level.name, "color": level.color, "symbol": MARKERS[level.marker], "members": level.members}
         for level in colors.levels
     ]
-    described = {"name": colors.name, "texts": [cell(value) for value in values], "levels": levels}
+    described = {"name": colors.name, "texts": [metadata_text(value) for value in values], "levels": levels}
     if colors.numbers is None:
         return described
     numbers = np.array(colors.numbers, dtype=float)
     scaled = np.log(numbers) if colors.logarithmic else numbers
     shares = np.nan_to_num((scaled - np.nanmin(scaled)) / (np.nanmax(scaled) - np.nanmin(scaled) or 1.0))
-    ends = [cell(float(end)) for end in (np.nanmin(numbers), np.nanmax(numbers))]
+    ends = [metadata_text(float(end)) for end in (np.nanmin(numbers), np.nanmax(numbers))]
     return described | {"shares": shares.round(3).tolist(), "ends": ends, "logarithmic": colors.logarithmic}
 
 
-def _most_telling(distances: Distances) -> int:
-    """The first column that neither lumps all together nor is a name for each. Otherwise −1, for no colours."""
-    for k, values in enumerate(facts(distances).values()):
+def _first_coloring(distances: Distances) -> int:
+    """The column that colours the page at first: one that varies, and is not just a name for each. −1 if none is."""
+    for k, values in enumerate(color_columns(distances).values()):
         kinds = len(set(values))
         if kinds > 1 and (kinds < len(values) or not any(isinstance(value, str) for value in values)):
             return k

@@ -6,7 +6,7 @@ from shapemetrics.core.distances import Distances, neuron_counts
 from shapemetrics.core.metric import Metric, method_of, traits_of
 from shapemetrics.core.spec import full_call, is_built_in
 from shapemetrics.core.traits import Citation, Description
-from shapemetrics.report.text import span
+from shapemetrics.report.text import count_range
 from shapemetrics.support.errors import counted
 from shapemetrics.support.version import __version__
 
@@ -26,10 +26,7 @@ def methods(distances: Distances, shown: int) -> tuple[str, list[str]]:
             f"The distances among {_collection(distances)} were supplied as a matrix, with no record of their metric."
         ]
     else:
-        sentences = [
-            f"We compared {_collection(distances)} by {description.summary}.",
-            *_procedure(distances),
-        ]
+        sentences = [f"We compared {_collection(distances)} by {description.summary}.", *_procedure(distances)]
     if shown > 1:
         sample = "" if shown == len(distances) else f" of a random sample of {shown:,}"
         sentences.append(
@@ -49,7 +46,7 @@ def sizes(distances: Distances) -> list[str]:
         return []
     shapes = [shape for shape in distances.shapes.values() if shape]
     unit = "channels" if all(len(shape) == 4 for shape in shapes) else "neuron" if counts.max() == 1 else "neurons"
-    return [f"{span(np.array([shape[0] for shape in shapes]))} stimuli", f"{span(counts)} {unit}"]
+    return [f"{count_range(np.array([shape[0] for shape in shapes]))} stimuli", f"{count_range(counts)} {unit}"]
 
 
 def _collection(distances: Distances) -> str:
@@ -65,6 +62,7 @@ def _description(metric: object) -> Description:
 
 
 def _procedure(distances: Distances) -> list[str]:
+    """Sentences on how the distances were computed, in the order in which it was done."""
     traits, details, steps = traits_of(distances.metric), distances.details, []
     if "n_neurons" in details:
         draws = counted(details.get("n_repeats", 1), "random draw")
@@ -87,7 +85,7 @@ def _procedure(distances: Distances) -> list[str]:
     elif distances.kind == "held-out":
         steps.append("Distances were measured on separate test stimuli, which the count above leaves out.")
     elif distances.kind == "approximation":
-        steps.append(approximation(distances))
+        steps.append(about_approximation(distances))
     if distances.low is not None:
         steps.append(f"Each pair has its own {interval_name(distances).lower()}, which covers the sampling of stimuli.")
     if details.get("precision") == "float32":
@@ -100,7 +98,7 @@ def interval_name(distances: Distances) -> str:
     return "Interval" if confidence is None else f"{100 * confidence:g}% interval"
 
 
-def approximation(distances: Distances) -> str:
+def about_approximation(distances: Distances) -> str:
     """In what way the values are not exact."""
     if (error := distances.details.get("error")) is not None:
         if distances.details.get("method") == "exact":

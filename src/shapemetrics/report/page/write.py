@@ -9,21 +9,22 @@ import numpy as np
 
 from shapemetrics.analysis.embedding.coordinates import embed
 from shapemetrics.core.distances import Distances, distinct_pairs, provenance
-from shapemetrics.report.page import prose
-from shapemetrics.report.page.data import MOST_PAIRS, cell, page_data
-from shapemetrics.report.page.groups import group_contrasts
+from shapemetrics.report.matrix import as_drawable
+from shapemetrics.report.page.confounds import about_counts, group_cautions, group_contrasts
+from shapemetrics.report.page.data import MOST_PAIRS, metadata_text, page_data
+from shapemetrics.report.page.findings import about_map, cautions, distance_tiles, noise_floors
 from shapemetrics.report.page.methods import methods, sizes
-from shapemetrics.report.subject import square
 from shapemetrics.report.text import number, printable, quantity
 from shapemetrics.sources.metadata import read_metadata
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.files import PathLike, replacing
 from shapemetrics.support.notes import captured
-from shapemetrics.support.types import Array
 from shapemetrics.support.version import __version__
 
 # The time to make the map, and the size of the page, grow with the square of this.
 MOST_DRAWN = 2000
+# The most steps × entries of the matrix to spend on the map, so that large maps get fewer steps.
+_MAP_BUDGET = 160_000_000
 _SCRIPTS = ("common.js", "matrix.js", "map.js", "main.js")
 
 
@@ -55,7 +56,7 @@ def write_report(D: Any, path: PathLike, *, metadata: Any = None) -> Path:
     >>> sm.write_report(D, "report.html", metadata={"area": ["V1", "V1", "V4", "V4"]}).name
     'report.html'
     """
-    target, distances = _check_path(path), square(D)
+    target, distances = _check_path(path), as_drawable(D)
     if isinstance(metadata, str | os.PathLike):
         metadata = read_metadata(Path(metadata).expanduser(), distances.labels, distances.sources)
     page = _render(_contents(distances if metadata is None else distances.with_metadata(metadata)))
@@ -75,62 +76,59 @@ def _check_path(path: PathLike) -> Path:
 
 
 def _contents(distances: Distances) -> dict[str, Any]:
+    """The variables of assets/report.html."""
     size, pairs = len(distances), distinct_pairs(distances)
     rows = np.sort(np.random.default_rng(0).permutation(size)[:MOST_DRAWN])
     labels = distances.labels
     drawn = distances if len(rows) == size else distances.select([labels[k] for k in rows])
     paragraph, references = methods(distances, len(drawn))
-    cautions = prose.cautions(distances, pairs, len(drawn))
-    contents = {
+    contents: dict[str, Any] = {
         "version": __version__,
         "title": f"Distances between {counted(size, 'representation')}" if size > 1 else "One representation",
         "metric": None if distances.metric is None else repr(distances.metric),
         "about": [*sizes(distances), f"shapemetrics {__version__}"],
         "quantity": quantity(distances.metric, distances.kind),
-        "cautions": cautions,
+        "cautions": cautions(distances, pairs, len(drawn)),
         "methods": paragraph,
         "references": references,
         "inventory": _inventory(distances),
         "data": None,
     }
-    return contents if size == 1 else contents | _figures(distances, rows, drawn, pairs, cautions)
+    if size == 1:
+        return contents
 
-
-def _figures(distances: Distances, rows: Array, drawn: Distances, pairs: Array, cautions: list[str]) -> dict[str, Any]:
-    # The page words what is wrong with its map itself: its reader cannot pass other options.
+    # The warnings of `embed` advise other options, which the page's reader cannot pass: `about_map` speaks instead.
     with captured():
-        embedding = embed(drawn, 2, max_iter=_most_steps(len(drawn)))
+        embedding = embed(drawn, 2, max_iter=min(2000, _MAP_BUDGET // len(drawn) ** 2))
     drawn_pairs = pairs if drawn is distances else distinct_pairs(drawn)
-    about_map, about_counts = prose.about_map(embedding), prose.about_counts(drawn, drawn_pairs)
+    of_map, of_counts = about_map(embedding), about_counts(drawn, drawn_pairs)
     contrasts = group_contrasts(drawn)
     sampled = len(drawn_pairs) > MOST_PAIRS
-    return {
+    contents["cautions"] += [*filter(None, [of_counts.caution]), *group_cautions(contrasts)]
+    return contents | {
         "data": page_data(distances, rows, drawn, embedding.coordinates),
-        "tiles": [*prose.distance_tiles(distances, pairs), about_map.tile, about_counts.tile],
-        "cautions": [*cautions, *filter(None, [about_counts.caution]), *prose.confounds(contrasts)],
-        "about_map": about_map,
-        "about_counts": about_counts,
+        "tiles": [*distance_tiles(distances, pairs), of_map.tile, of_counts.tile],
+        "about_map": of_map,
+        "about_counts": of_counts,
         "pairs_text": f"Each point is one of {MOST_PAIRS:,} random pairs." if sampled else "Each point is a pair.",
         "contrasts": contrasts,
     }
 
 
-def _most_steps(size: int) -> int:
-    """A step takes time with the square of the size, so large maps get fewer."""
-    return min(2000, 160_000_000 // size**2)
-
-
 def _inventory(distances: Distances) -> list[tuple[str, list[str | None]]]:
-    """Named columns. Sources are left out: the page is for sending, and paths tell more than their owner means to."""
+    """The columns of the table that lists the representations, each with its title.
+
+    Their files are left out: the page is for sending, and paths may tell more than their owner means to.
+    """
     records = provenance(distances).rows
     columns: list[tuple[str, list[str | None]]] = [
         ("Label", [printable(record.label) for record in records]),
         ("Shape", [None if record.shape is None else " × ".join(map(str, record.shape)) for record in records]),
         *(
-            (printable(name), [cell(value) for value in values])
+            (printable(name), [metadata_text(value) for value in values])
             for name, values in (provenance(distances).metadata or {}).items()
         ),
-        ("Noise floor", [None if floor is None else number(floor) for floor in prose.noise_floors(distances)]),
+        ("Noise floor", [None if floor is None else number(floor) for floor in noise_floors(distances)]),
         ("Content hash", [record.hash for record in records]),
     ]
     return [(name, values) for name, values in columns if any(value is not None for value in values)]

@@ -1,6 +1,3 @@
-import html
-import io
-import re
 import subprocess
 import sys
 
@@ -10,33 +7,14 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_hex
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 
 import shapemetrics as sm
 from shapemetrics.report.colors import MISSING
-from shapemetrics.report.tree import lay_out
 from tests.report.cases import AWKWARD, DEGENERATE, cloud, families, noise
+from tests.report.figures.drawn import drawn_texts, ticks
 
 OF_COLLECTIONS = [sm.plot.heatmap, sm.plot.dendrogram, sm.plot.embedding]
-
-
-@pytest.fixture(autouse=True)
-def figures():
-    mpl.use("Agg")
-    yield
-    plt.close("all")
-
-
-def drawn_texts(ax):
-    """Each text as it is really drawn. Mathematics would come in pieces, or raise."""
-    file = io.StringIO()
-    with mpl.rc_context({"svg.fonttype": "none"}):
-        ax.figure.savefig(file, format="svg")
-    return [html.unescape(text) for text in re.findall(r"<text[^>]*>([^<]*)</text>", file.getvalue())]
-
-
-def ticks(labels):
-    return [label.get_text() for label in labels]
 
 
 def test_matplotlib_loads_only_when_a_figure_is_drawn():
@@ -51,23 +29,6 @@ def test_heatmap_cells_belong_to_their_labels_in_cluster_order():
     assert names == ticks(ax.get_xticklabels()) == ticks(sm.plot.dendrogram(D).get_xticklabels())
     np.testing.assert_array_equal(ax.images[0].get_array().filled(0), D.select(names).values)
     assert "".join(D.metadata.family[names]) in ("aaaaaabbbbbb", "bbbbbbaaaaaa")
-
-
-@pytest.mark.parametrize("method", ["average", "single", "ward"])
-def test_the_tree_is_scipys(method):
-    merges = hierarchy.linkage(pdist(noise(1)[0]), method)
-    expected, tree = hierarchy.dendrogram(merges, no_plot=True), lay_out(merges)
-    assert tree.order.tolist() == expected["leaves"]
-    links = np.stack([(np.array(expected["icoord"]) - 5) / 10, expected["dcoord"]], axis=-1)
-    np.testing.assert_allclose(tree.links, links[links[:, 1, 1].argsort()])
-
-
-def test_turned_branches_still_span_their_clusters():
-    D = cloud(15)
-    merges = sm.cluster(D).linkage
-    tree = lay_out(merges, D.to_numpy())
-    clusters = {frozenset(node.pre_order()) for node in hierarchy.to_tree(merges, rd=True)[1][15:]}
-    assert {frozenset(tree.order[first : last + 1].tolist()) for first, last in tree.spans} == clusters
 
 
 def test_a_chain_of_2000_merges_is_drawn_without_names():
@@ -120,14 +81,20 @@ def test_metadata_stays_text(values):
     assert {r"$\name$", *(value for value in values if isinstance(value, str))} <= set(texts)
 
 
-@pytest.mark.parametrize("plot", OF_COLLECTIONS)
 @pytest.mark.parametrize("case", DEGENERATE)
-def test_degenerate_collections_are_drawn_on_the_given_axes(plot, case):
-    _, ax = plt.subplots()
-    assert plot(DEGENERATE[case](), ax=ax) is ax
-    ax.figure.draw_without_rendering()
-    assert ax.has_data()
-    assert len(plt.get_fignums()) == 1
+def test_degenerate_collections_are_drawn_on_the_given_axes(case):
+    D, (figure, axes) = DEGENERATE[case](), plt.subplots(1, 3)
+    assert [plot(D, ax=ax) for plot, ax in zip(OF_COLLECTIONS, axes, strict=True)] == list(axes)
+    figure.draw_without_rendering()
+    assert plt.get_fignums() == [figure.number]
+
+    heatmap, dendrogram, embedding = axes
+    values = np.asarray(D) * (case != "copies of one")  # whose distances are rounding noise
+    np.testing.assert_array_equal(np.sort(heatmap.images[0].get_array().filled(0), None), np.sort(values, None))
+    heights = [link[1, 1] for link in dendrogram.collections[0].get_segments()]
+    np.testing.assert_allclose(heights, hierarchy.average(squareform(values))[:, 2] if len(D) > 1 else [])
+    points = sm.embed(values, 2).coordinates if len(D) > 1 else np.zeros((1, 2))
+    np.testing.assert_allclose(pdist(embedding.collections[0].get_offsets()), pdist(points))
 
 
 def test_the_axis_names_the_kind_and_the_unit():
@@ -140,54 +107,6 @@ def test_distortion_is_drawn_in_order_of_dimension():
     lines = {line.get_label(): line for line in sm.plot.distortion(curve).lines}
     for name, values in {"median": curve.median, "95th percentile": curve.p95, "worst": curve.worst}.items():
         np.testing.assert_array_equal(lines[name].get_xydata().T, [[1, 2, 4], values[[1, 2, 0]]])
-
-
-def test_convergence_draws_each_curve_and_its_held_out_one():
-    X, Y = noise(2)
-    first, second = (sm.convergence(X, Y, metric, sizes=[6, 12]) for metric in (sm.Procrustes(), sm.CKA()))
-    ax = sm.plot.convergence({r"$\a$": first, "_b": second})
-    np.testing.assert_array_equal([line.get_ydata() for line in ax.lines], [first.mean, first.held_out, second.mean])
-    assert {r"$\a$", "_b", "held out"} <= set(drawn_texts(ax))
-    with pytest.raises(sm.InputError, match="own axes"):
-        sm.plot.convergence([first, sm.convergence(X, Y, over="neurons")])
-
-
-TRIALS = np.random.default_rng(0).normal(size=(12, 4, 3))
-
-
-@pytest.mark.parametrize(
-    ("metric", "X", "wrap"),
-    [
-        (sm.Procrustes(), noise(1)[0], lambda Y: 5 * Y),
-        (sm.Linear(0.5, ground="euclidean"), noise(1)[0], np.asarray),
-        (sm.Permutation(), noise(1)[0], np.asarray),
-        (sm.SoftMatching(), noise(1)[0], lambda Y: np.hstack([Y, Y])),
-        (sm.Convolutional(layout="nhwc", spatial="shift"), TRIALS.reshape(3, 4, 4, 3), lambda Y: np.roll(Y, 1, 1)),
-        (sm.Gaussian(), TRIALS, sm.Trials),
-        (sm.Energy(), TRIALS, np.asarray),
-    ],
-)
-def test_a_copy_is_apart_before_alignment_and_on_top_after(metric, X, wrap):
-    panels = sm.plot.alignment(X, wrap(X[..., [2, 0, 1]]), metric)
-    before, after = (np.abs(ax.collections[1].get_offsets() - ax.collections[2].get_offsets()).max() for ax in panels)
-    assert after < 1e-6
-    assert before > 0.05
-
-
-def test_a_single_neuron_is_aligned_on_the_given_axes():
-    _, axes = plt.subplots(1, 2)
-    assert sm.plot.alignment([1, -1, 0], [1, 1, -2], ax=axes) == tuple(axes)
-    assert axes[1].get_title() == "After alignment: distance 1.57"
-
-
-@pytest.mark.parametrize("roll", [(0, 0), (1, -2), (2, 2), (-2, 1)])
-def test_the_best_shift_is_marked_on_the_smallest_cell(roll):
-    X = np.random.default_rng(0).normal(size=(6, 4, 5, 2))
-    fitted = sm.Convolutional(layout="nhwc", spatial="shift").align(X, np.roll(X, roll, axis=(1, 2)))
-    ax = sm.plot.shifts(fitted)
-    values, (left, _, _, top) = ax.images[0].get_array(), ax.images[0].get_extent()
-    row, column = np.unravel_index(values.argmin(), values.shape)
-    assert (top + 0.5 + row, left + 0.5 + column) == fitted.shift == tuple(ax.lines[0].get_xydata()[0, ::-1])
 
 
 @pytest.mark.parametrize(
@@ -206,10 +125,6 @@ def test_the_best_shift_is_marked_on_the_smallest_cell(roll):
         (lambda: sm.plot.dendrogram(sm.cluster(cloud(3)), linkage="ward"), "to sm.cluster"),
         (lambda: sm.plot.dendrogram(sm.cluster(families()), color="family"), r"D\.metadata\['family'\]"),
         (lambda: sm.plot.distortion(cloud(3)), "distortion_curve"),
-        (lambda: sm.plot.convergence([]), "sm.convergence"),
-        (lambda: sm.plot.alignment(*noise(2), sm.CKA()), "no alignment"),
-        (lambda: sm.plot.alignment(*noise(2), ax=1), "pair of axes"),
-        (lambda: sm.plot.shifts(sm.Procrustes().align(*noise(2))), "spatial='shift'"),
     ],
 )
 def test_refusals_leave_no_figure_behind(call, message):

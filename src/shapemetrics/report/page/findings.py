@@ -1,0 +1,118 @@
+"""What the page says of the distances and of their map: the tiles at its top, and its cautions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapemetrics.analysis.embedding.coordinates import Embedding
+from shapemetrics.analysis.matrix import NEGLIGIBLE
+from shapemetrics.core.distances import Distances
+from shapemetrics.report.page.methods import about_approximation, interval_name
+from shapemetrics.report.text import display_labels, number, printable, quantity
+from shapemetrics.support.errors import counted
+from shapemetrics.support.types import Array
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A box at the top of the page, with one number."""
+
+    id: str
+    title: str
+    value: str
+    about: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A tile for the top of the page, a paragraph for further down, and any caution."""
+
+    tile: Tile
+    text: str
+    caution: str | None = None
+    # Whether the paragraph is followed by a scatter plot of the pairs.
+    has_figure: bool = False
+
+
+def distance_tiles(distances: Distances, pairs: Array) -> list[Tile]:
+    """The median of `pairs`, which holds each distance once, and the medians of any intervals and noise floors."""
+    name = quantity(distances.metric, distances.kind)
+    about = f"from {number(pairs.min())} to {number(pairs.max())}, over {len(pairs):,} pairs"
+    title, about = (name, "one pair") if len(pairs) == 1 else (f"Median {name.lower()}", about)
+    tiles = [Tile("median", title, _median(pairs), about)]
+    if distances.low is not None and distances.high is not None:
+        widths = (distances.high - distances.low)[~np.tri(len(distances), dtype=bool)]
+        if (widths := widths[np.isfinite(widths)]).size:
+            about = "median over the pairs; point at a cell for its own"
+            title = f"Width of the {interval_name(distances).lower()}"
+            tiles.append(Tile("intervals", title, _median(widths), about))
+    if floors := [floor for floor in noise_floors(distances) if floor is not None]:
+        about = (
+            f"median distance between two halves of one recording, from {number(min(floors))} to {number(max(floors))}"
+        )
+        tiles.append(Tile("floor", "Noise floor", _median(floors), about))
+    return tiles
+
+
+def _median(values: Array | list[float]) -> str:
+    return number(float(np.median(values)))
+
+
+def noise_floors(distances: Distances) -> list[float | None]:
+    """Each representation's split-half distance, or None where it has none."""
+    floors = distances.details.get("noise_floor") or {}
+    return [floor if np.isfinite(floor := floors.get(label, np.nan)) else None for label in distances.labels]
+
+
+def about_map(embedding: Embedding) -> Finding:
+    """How far the map's distances are from the true ones, and so what may be read from it."""
+    distortion = embedding.distortion
+    median, p95, worst = map(_factor, (distortion.median, distortion.p95, distortion.worst))
+    tile = Tile("distortion", "Distortion of the map", median, f"for the median pair; {p95} at the 95th percentile")
+    if distortion.worst < 1.005:
+        return Finding(tile, "The map is exact: these distances fit on a plane.")
+    text = (
+        f"A plane cannot hold these distances exactly. The map stretches or shrinks the median pair by {median}, 95% "
+        f"of pairs by at most {p95}, and the worst by {worst}. "
+    )
+    if distortion.p95 < 1.25:
+        text += "That is close enough to read distances from the map."
+    else:
+        text += "Read groups from the map, and distances from the heatmap."
+    if not embedding.converged:
+        text += " The fit was stopped before it had settled."
+    return Finding(tile, text, has_figure=True)
+
+
+def _factor(value: float) -> str:
+    return f"{number(value)}×" if np.isfinite(value) else "∞"
+
+
+def cautions(distances: Distances, pairs: Array, shown: int) -> list[str]:
+    """The run's own warnings, then what else a reader must know to read the page rightly."""
+    found = [printable(warning) for warning in distances.warnings]
+    triangle = " They need not obey the triangle inequality."
+    if distances.kind == "held-out":
+        found.append(f"These are held-out distances, measured on stimuli that no alignment was fitted to.{triangle}")
+    elif distances.kind == "approximation" and distances.details.get("method") != "exact":
+        # Only sm.approximate_pairwise records a method. It puts all in one space, where the inequality does hold.
+        caveat = "" if "method" in distances.details else triangle
+        found.append(f"These distances are approximate. {about_approximation(distances)}{caveat}")
+    if shown < len(distances):
+        found.append(
+            f"The figures, the distortion, and the shares and means below are those of a random sample of {shown:,} "
+            f"of the {len(distances):,} representations. The median and the neighbours come from all. To see others, "
+            "write a report of D.select(labels)."
+        )
+    if not pairs.size:
+        found.append("There is only one representation, so there is no distance to show.")
+    elif not pairs.any():
+        found.append("Every distance is 0, to within rounding: under this metric the representations are all the same.")
+    elif (same := np.argwhere(np.triu(distances.values <= NEGLIGIBLE * pairs.max(), 1))).size:
+        names = display_labels(distances.labels, 60)
+        first, second = (f"'{names[k]}'" for k in same[0])
+        found.append(
+            f"{counted(len(same), 'pair is', 'pairs are')} at distance 0{':' if len(same) == 1 else ', such as'} "
+            f"{first} and {second}. Check that no recording was read twice."
+        )
+    return found
