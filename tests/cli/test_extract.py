@@ -1,10 +1,12 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from shapemetrics import InputError
 from shapemetrics.sources.read import read
 
 torch = pytest.importorskip("torch")
@@ -92,6 +94,19 @@ def test_a_models_own_code_is_never_run(cli, folder, tmp_path, config):
     (tmp_path / "code.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
     outcome = cli("extract", tmp_path, folder / "texts.txt", "--out", tmp_path / "out")
     assert (outcome.status, "never run" in outcome.err) == (1, True)
+    assert not Path(tmp_path / "ran").exists()
+
+
+def test_an_image_processors_own_code_is_never_run(cli, folder, tmp_path):
+    from shapemetrics.sources.models.hub import image_batches
+
+    model = tmp_path / "model"
+    # transformers has no image processor for this architecture, so only the folder's own could serve.
+    shutil.copytree(folder / "gpt", model)
+    (model / "preprocessor_config.json").write_text(json.dumps({"auto_map": {"AutoImageProcessor": "code.Own"}}))
+    (model / "code.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    with pytest.raises(InputError, match="never run"):
+        next(image_batches(str(model), [folder / "images/0.png"], 1))
     assert not Path(tmp_path / "ran").exists()
 
 

@@ -2,6 +2,9 @@ import pickle
 
 import h5py
 import numpy as np
+import pytest
+import safetensors.numpy
+import scipy.io
 import scipy.sparse
 
 from shapemetrics.core.collection import entries
@@ -69,3 +72,27 @@ def save_v73(path, variables):
             write(file, name, value)
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+def save_hdf5(path, arrays, **options):
+    with h5py.File(path, "w") as file:
+        for name, array in arrays.items():
+            file.create_dataset(name, data=array, **options)
+
+
+def save_torch(path, arrays):
+    torch = pytest.importorskip("torch")
+    torch.save({name: torch.from_numpy(array) for name, array in arrays.items()}, path)
+
+
+WRITERS = {
+    "plain.npz": lambda path, arrays: np.savez(path, **arrays),
+    "packed.npz": lambda path, arrays: np.savez_compressed(path, **arrays),
+    "v6.mat": scipy.io.savemat,
+    "v7.mat": lambda path, arrays: scipy.io.savemat(path, arrays, do_compression=True),
+    "v73.mat": save_v73,
+    "plain.h5": save_hdf5,
+    "packed.h5": lambda path, arrays: save_hdf5(path, arrays, compression="gzip"),
+    "x.safetensors": lambda path, arrays: safetensors.numpy.save_file(arrays, path),
+    "x.pt": save_torch,
+}

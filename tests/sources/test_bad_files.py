@@ -2,6 +2,7 @@ import contextlib
 import pickle
 import struct
 import tracemalloc
+import warnings
 import zipfile
 import zlib
 from pathlib import Path
@@ -15,8 +16,7 @@ import scipy.sparse
 
 from shapemetrics import InputError
 from shapemetrics.sources.read import read
-from tests.sources.helpers import cells, read_all
-from tests.sources.test_arrays import WRITERS
+from tests.sources.helpers import WRITERS, cells, read_all
 
 ALL = WRITERS | {
     "x.npy": lambda path, arrays: np.save(path, arrays["x"]),
@@ -77,6 +77,21 @@ def test_no_pickle_runs():
         with pytest.raises(InputError, match=r"pickle|run code"):
             read(name)
     assert not Path("ran").exists()
+
+
+def test_torchscript_is_refused_as_code():
+    torch = pytest.importorskip("torch")
+    with warnings.catch_warnings(action="ignore"):  # torch deprecates it, but such files remain.
+        torch.jit.save(torch.jit.script(torch.nn.Linear(2, 2)), "x.pt")
+    with pytest.raises(InputError, match="more than tensors"):
+        read("x.pt")
+
+
+@pytest.mark.parametrize("name", ["x.npy", "plain.npz", "v7.mat", "plain.h5", "x.pt"])
+def test_complex_numbers_are_refused_before_loading(X, name):
+    ALL[name](Path(name), {"x": X * 1j})
+    with pytest.raises(InputError, match="complex numbers"):
+        read(name)
 
 
 def vast_npy():
@@ -178,7 +193,6 @@ def test_a_workbook_is_measured_unpacked(X):
     ("array", "message"),
     [
         (np.array(["a", "b"]), "text"),
-        (np.eye(2) * 1j, "complex"),
         (np.ones((0, 3)), "no responses"),
         (np.array(1), "no responses"),
     ],

@@ -1,4 +1,5 @@
 import inspect
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -114,7 +115,7 @@ def test_the_model_is_left_as_it_was(model, images, fails):
     else:
         extract(model, images)
     assert [module.training for module in model.modules()] == [True] * 4 + [False] + [True] * 2
-    assert not any(module._forward_hooks for module in model.modules())
+    pickle.dumps(model)  # A hook that was left behind is a local function, which would not pickle.
     assert model[2].num_batches_tracked == 0
     assert torch.is_grad_enabled()
 

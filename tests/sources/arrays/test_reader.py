@@ -15,31 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from shapemetrics import InputError
 from shapemetrics.sources.files import forget
 from shapemetrics.sources.read import read
-from tests.sources.helpers import cells, read_all, read_one, save_v73
-
-
-def save_hdf5(path, arrays, **options):
-    with h5py.File(path, "w") as file:
-        for name, array in arrays.items():
-            file.create_dataset(name, data=array, **options)
-
-
-def save_torch(path, arrays):
-    torch = pytest.importorskip("torch")
-    torch.save({name: torch.from_numpy(array) for name, array in arrays.items()}, path)
-
-
-WRITERS = {
-    "plain.npz": lambda path, arrays: np.savez(path, **arrays),
-    "packed.npz": lambda path, arrays: np.savez_compressed(path, **arrays),
-    "v6.mat": scipy.io.savemat,
-    "v7.mat": lambda path, arrays: scipy.io.savemat(path, arrays, do_compression=True),
-    "v73.mat": save_v73,
-    "plain.h5": save_hdf5,
-    "packed.h5": lambda path, arrays: save_hdf5(path, arrays, compression="gzip"),
-    "x.safetensors": lambda path, arrays: safetensors.numpy.save_file(arrays, path),
-    "x.pt": save_torch,
-}
+from tests.sources.helpers import WRITERS, cells, read_all, read_one, save_hdf5, save_v73
 
 
 def saver(name):
