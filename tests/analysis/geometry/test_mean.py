@@ -92,7 +92,7 @@ def test_stopping_does_not_depend_on_units(scale):
 def test_a_search_that_is_cut_short_says_so():
     with pytest.warns(sm.ShapeWarning, match="max_iter"):
         result = sm.frechet_mean(draw([(12, 4)] * 6), max_iter=1)
-    assert not result.converged
+    assert (result.converged, result.n_iterations) == (False, 1)
     assert "not converged" in repr(result)
 
 

@@ -56,6 +56,7 @@ def standard_error(left_out: Array, confidence: float) -> tuple[float, float]:
     """The jackknife standard error, and the critical value by which a two-sided interval multiplies it.
 
     `left_out` holds the statistic with each stimulus, or group, left out in turn.
+
     Where a few stimuli carry the variance, the standard error is itself uncertain, and moves with the estimate.
     Satterthwaite's degrees of freedom allow for the first, and the Cornish–Fisher term of the skewness for the second.
     """

@@ -93,5 +93,5 @@ def test_labels_warnings_and_saving(tmp_path):
     D.save(tmp_path / "D.npz")
     loaded = sm.load_distances(tmp_path / "D.npz")
     assert (loaded.kind, loaded.details, loaded.labels) == ("approximation", D.details, tuple(frames))
-    with pytest.raises(sm.InputError):
+    with pytest.raises(sm.InputError, match="cannot be reused"):
         sm.pairwise(frames, sm.Linear(0), reuse=D)

@@ -1,7 +1,6 @@
-"""Intervals: against literal definitions, across entry points, and what they refuse."""
+"""Intervals: against literal definitions, their coverage, their warnings, and what they refuse."""
 
 import math
-import warnings
 
 import numpy as np
 import pytest
@@ -11,40 +10,14 @@ from benchmarks.coverage import Gaussians, Grouped, simulate
 from shapemetrics.analysis.intervals.bounds import inner_products
 from shapemetrics.analysis.intervals.jackknife import standard_error
 from shapemetrics.engine.draws import deal
-
-wide_is_fine = pytest.mark.filterwarnings("ignore:.*too wide to say much")
-
-METRICS = [
-    sm.Procrustes(),
-    sm.Procrustes(ground="euclidean"),
-    sm.Procrustes(center=False),
-    sm.Linear(0.5),
-    sm.Linear(0, ground="euclidean"),
-    sm.Permutation(signed=True, width=7),
-    sm.SoftMatching(),
-    sm.SoftMatching(ground="euclidean"),
-    sm.CKA(),
-    sm.CKA(debiased=True),
-]
-
-
-def related(stimuli, widths, seed=0):
-    rng = np.random.default_rng(seed)
-    signal = rng.normal(size=(stimuli, max(widths)))
-    return [signal[:, :n] + rng.normal(size=(stimuli, n)) / 2 + 3 for n in widths]
-
-
-def cross_fitted(X, Y, fold_of):
-    """Each stimulus's squared norms and inner product, under the Procrustes fit of the other folds."""
-    parts = np.zeros((3, len(X)))
-    for fold in range(5):
-        held = fold_of == fold
-        A, B = (Z - Z[~held].mean(axis=0) for Z in (X, Y))
-        left, singular, right = np.linalg.svd(A[~held].T @ B[~held], full_matrices=False)
-        seen = singular > 1e-10 * singular[0]
-        inner = ((A[held] @ left[:, seen]) * (B[held] @ right[seen].T)).sum(axis=1)
-        parts[:, held] = (A[held] ** 2).sum(axis=1), (B[held] ** 2).sum(axis=1), inner
-    return parts
+from tests.analysis.intervals.definitions import (
+    METRICS,
+    cross_fitted,
+    jackknife_margin,
+    procrustes_interval,
+    related,
+    wide_is_fine,
+)
 
 
 @wide_is_fine
@@ -63,6 +36,15 @@ def test_held_out_is_the_literal_cross_fit_with_unseen_variance_kept(widths, gro
     assert euclidean.held_out == pytest.approx(math.sqrt(first + second - 2 * inner), rel=1e-7)
 
 
+@wide_is_fine
+@pytest.mark.parametrize("confidence", [0.8, 0.95])
+@pytest.mark.parametrize(("stimuli", "widths"), [(60, (4, 4)), (30, (3, 7)), (12, (20, 30))])
+def test_both_ends_are_those_of_the_literal_jackknife(stimuli, widths, confidence):
+    X, Y = related(stimuli, widths)
+    found = sm.estimate(X, Y, confidence=confidence)
+    assert (found.low, found.high) == pytest.approx(procrustes_interval(X, Y, confidence), abs=1e-7)
+
+
 def test_the_lower_end_agrees_with_a_jackknife_that_refits():
     X, Y = related(300, (3, 3))
     z = [math.atanh(math.cos(sm.Procrustes().distance(np.delete(X, k, 0), np.delete(Y, k, 0)))) for k in range(300)]
@@ -71,11 +53,14 @@ def test_the_lower_end_agrees_with_a_jackknife_that_refits():
     assert margin == pytest.approx(math.prod(standard_error(np.array(z), 0.95)), rel=0.02)
 
 
-def test_the_jackknife_of_a_mean_is_its_standard_error_and_outliers_widen_the_reach():
+def test_the_jackknife_of_a_mean_is_its_standard_error_and_outliers_raise_the_critical_value():
     values = np.tile([-1.0, 1.0], 50)
-    error, reach = standard_error((values.sum() - values) / 99, 0.95)
-    assert (error, reach) == pytest.approx((values.std(ddof=1) / 10, 1.98422), abs=1e-5)
-    assert standard_error(np.append(values, 30), 0.95)[1] > 4
+    error, critical = standard_error((values.sum() - values) / 99, 0.95)
+    assert (error, critical) == pytest.approx((values.std(ddof=1) / 10, 1.98422), abs=1e-5)
+    skewed = np.append(values, 30)
+    error, critical = standard_error(skewed, 0.95)
+    assert error * critical == pytest.approx(jackknife_margin(skewed))
+    assert critical > 4
 
 
 @pytest.mark.parametrize("widths", [(2, 3), (20, 30)])
@@ -88,25 +73,6 @@ def test_left_out_gram_products_are_those_of_literal_u_centring(widths):
     subsets = [np.arange(12), *(np.delete(np.arange(12), k) for k in range(12))]
     literal = [np.sum(u_centred(A[rows]) * u_centred(B[rows])) for rows in subsets]
     np.testing.assert_allclose(inner_products(A, B), literal, rtol=1e-9)
-
-
-@wide_is_fine
-@pytest.mark.parametrize("metric", METRICS, ids=repr)
-def test_all_pairs_give_what_single_pairs_give(metric):
-    networks = related(40, (7, 4, 6))
-    networks[1][:, 0] = np.arange(40) == 9
-    before = [X.copy() for X in networks]
-    D = sm.pairwise_intervals(networks, metric, confidence=0.9, random_state=2)
-    np.testing.assert_array_equal(D.values, sm.pairwise(networks, metric).values)
-    for bound in (D.low, D.high):
-        assert (bound == bound.T).all()
-        assert not bound.diagonal().any()
-    for i, j in [(0, 1), (2, 0), (1, 2)]:
-        one = sm.estimate(networks[i], networks[j], metric, confidence=0.9, random_state=2)
-        assert (one.in_sample, one.low, one.high) == pytest.approx((D[i, j], D.low[i, j], D.high[i, j]), abs=1e-7)
-        assert one.low < one.in_sample < one.high
-    assert D.details["confidence"] == 0.9
-    assert all((copy == X).all() for X, copy in zip(networks, before, strict=True))
 
 
 @wide_is_fine
@@ -129,11 +95,16 @@ def test_small_distances_keep_their_digits():
 @wide_is_fine
 @pytest.mark.parametrize("metric", METRICS[:-1], ids=repr)
 def test_one_stimulus_with_all_the_variance_says_nothing(metric):
-    X = np.zeros((20, 3))
+    X, (Y,) = np.zeros((20, 3)), related(20, (3,))
     X[4] = 1
-    found = sm.estimate(X, *related(20, (3,)), metric)
+    found = sm.estimate(X, Y, metric)
     assert 0 <= found.low <= found.in_sample <= found.high < math.inf
-    assert found.high > 1
+    if metric.ground == "angular":
+        assert found.high == max(math.pi / 2, found.in_sample)
+    else:
+        # On stimuli of their own, the two sides have nothing in common.
+        apart = metric.distance(np.vstack([X - X.mean(axis=0), 0 * X]), np.vstack([0 * Y, Y - Y.mean(axis=0)]))
+        assert found.high > apart
 
 
 @wide_is_fine
@@ -162,7 +133,8 @@ def test_confidence_widens_and_the_result_prints():
     narrow, wide = (sm.estimate(X, Y, confidence=level) for level in (0.5, 0.99))
     assert wide.low < narrow.low < narrow.high < wide.high
     assert "99% from" in repr(wide)
-    assert wide.to_frame().loc[0, "high"] == wide.high
+    row = {"in_sample": wide.in_sample, "held_out": wide.held_out, "low": wide.low, "high": wide.high}
+    assert wide.to_frame().to_dict("records") == [row | {"confidence": 0.99}]
 
 
 @pytest.mark.parametrize("ground", ["angular", "euclidean"])
@@ -201,53 +173,6 @@ def test_trials_come_with_their_noise_floor(tmp_path):
     np.testing.assert_array_equal(loaded.high, D.high)
 
 
-@pytest.mark.parametrize("metric", [sm.Procrustes(), sm.CKA()], ids=repr)
-def test_execution_options_change_nothing(metric, tmp_path):
-    networks = dict(enumerate(related(150, (4, 5, 6, 3))))
-    fresh = sm.pairwise_intervals(networks, metric)
-    some = {k: networks[k] for k in (2, 0, 1)}
-    earlier = [
-        sm.pairwise(some, metric),
-        *(sm.pairwise_intervals(some, metric, **options) for options in ({}, {"confidence": 0.5}, {"random_state": 1})),
-    ]
-    sm.pairwise_intervals(networks, metric, confidence=0.5, checkpoint=tmp_path)
-    for options in [
-        {"n_jobs": 1},
-        {"precision": "float32"},
-        {"checkpoint": tmp_path},
-        {"checkpoint": tmp_path},
-        *({"reuse": D} for D in earlier),
-    ]:
-        again = sm.pairwise_intervals(networks, metric, **options)
-        np.testing.assert_allclose([again.low, again.high], [fresh.low, fresh.high], atol=1e-9)
-
-
-def test_earlier_bounds_are_taken_over():
-    networks = related(150, (4, 5, 6))
-    earlier = sm.pairwise_intervals(networks[:2])
-    earlier.high[0, 1] = earlier.high[1, 0] = earlier.high[0, 1] + 0.01
-    assert sm.pairwise_intervals(networks, reuse=earlier).high[0, 1] == earlier.high[0, 1]
-
-
-@wide_is_fine
-def test_a_copy_does_not_take_its_bounds_from_the_earlier_diagonal():
-    X, Y = related(20, (50, 50))
-    fresh = sm.pairwise_intervals([X, Y, X])
-    assert fresh.high[0, 2] > 1
-    for earlier in (fresh, fresh.select([0, 1]), fresh.select([0])):
-        np.testing.assert_allclose(sm.pairwise_intervals([X, Y, X], reuse=earlier).high, fresh.high)
-
-
-def test_plain_distances_reuse_those_of_intervals_without_their_bounds_or_warnings():
-    trials = [sm.Trials(X) for X in np.random.default_rng(0).normal(size=(3, 12, 4, 30))]
-    with pytest.warns(sm.ShapeWarning, match="too wide|Trial noise") as caught:
-        earlier = sm.pairwise_intervals(trials[:2])
-    assert len(caught) == 2
-    D = sm.pairwise(trials, reuse=earlier)
-    assert (D.details, D.warnings, D.high) == ({"precision": "float64", "reused": 1}, (), None)
-    np.testing.assert_allclose(D, sm.pairwise(trials))
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -273,12 +198,3 @@ def test_refusals(options, message):
         sm.estimate(X, Y, **options)
     with pytest.raises(sm.InputError, match=message):
         sm.pairwise_intervals([X, Y], **options)
-
-
-def test_the_finger_recordings_have_intervals_and_floors(shared):
-    recordings = sm.read(shared / "data/finger-fmri/data_recipe_correlation.mat", variable="Data", conditions="condVec")
-    with warnings.catch_warnings(action="ignore", category=sm.ShapeWarning):
-        D = sm.pairwise_intervals(recordings)
-    assert len(D.details["noise_floor"]) == 12
-    assert (D.low <= D.values).all()
-    assert "66 of 66 intervals" in D.warnings[0]

@@ -70,6 +70,7 @@ def test_more_clusters_than_distinct_shapes_warns():
         result = sm.kmeans(draw([(8, 2)] * 2) * 3, sm.Procrustes(), 3)
     assert result.converged
     assert set(result.assignments) == {0, 1, 2}
+    assert_allclose(result.distances, 0, atol=1e-12)
 
 
 def test_an_emptied_cluster_takes_the_farthest_network():
@@ -83,7 +84,8 @@ def test_an_emptied_cluster_takes_the_farthest_network():
 
 def test_a_run_that_is_cut_short_says_so():
     with pytest.warns(sm.ShapeWarning, match="max_iter"):
-        assert not sm.kmeans(draw([(8, 3)] * 12), sm.Procrustes(), 2, max_iter=1).converged
+        result = sm.kmeans(draw([(8, 3)] * 12), sm.Procrustes(), 2, max_iter=1)
+    assert (result.converged, result.n_iterations) == (False, 1)
 
 
 @pytest.mark.parametrize("metric", [sm.Procrustes(), sm.CKA()], ids=repr)
