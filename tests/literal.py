@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 from scipy import linalg, optimize, stats
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import cdist, pdist, squareform
 
 import shapemetrics as sm
 
@@ -125,32 +125,37 @@ def shift_distances(X, Y, metric):
     return np.reshape(distances, X.shape[1:3])
 
 
+def linear(X, Y, metric):
+    return orthogonal(*(whiten(preprocess(Z.reshape(len(Z), -1), metric), metric) for Z in (X, Y)), metric.ground)
+
+
+def convolutional(X, Y, metric):
+    if metric.spatial == "flatten":
+        return linear(X, Y, metric)
+    distances = shift_distances(X, Y, metric)
+    return distances.min() if metric.spatial == "shift" else distances[0, 0]
+
+
+# A metric with an entry here is held to it, in all of its variants. The stochastic metrics are defined at a given
+# map, in tests/metrics/stochastic/definitions.py.
+DEFINITIONS = {
+    sm.Procrustes: lambda X, Y, m: orthogonal(preprocess(X, m), preprocess(Y, m), m.ground, m.reflections),
+    sm.Linear: linear,
+    sm.Convolutional: convolutional,
+    sm.Permutation: lambda X, Y, m: permutation(preprocess(X, m), preprocess(Y, m), m),
+    sm.SoftMatching: lambda X, Y, m: soft_matching(preprocess(X, m), preprocess(Y, m), m.ground),
+    sm.Kernel: lambda X, Y, m: orthogonal(kernel_features(X, m), kernel_features(Y, m), m.ground),
+    sm.CKA: lambda X, Y, m: ground(gram(X, m), gram(Y, m), m.ground),
+    sm.RSA: lambda X, Y, m: ground(dissimilarities(X, m), dissimilarities(Y, m), m.ground),
+    sm.Riemannian: riemannian,
+}
+
+
 def distance(metric, X, Y):
-    X, Y = np.asarray(X, dtype=float), np.asarray(Y, dtype=float)
-    match metric:
-        case sm.Procrustes():
-            return orthogonal(preprocess(X, metric), preprocess(Y, metric), metric.ground, metric.reflections)
-        case sm.Linear() | sm.Convolutional(spatial="flatten"):
-            return orthogonal(
-                *(whiten(preprocess(Z.reshape(len(Z), -1), metric), metric) for Z in (X, Y)), metric.ground
-            )
-        case sm.Convolutional():
-            distances = shift_distances(X, Y, metric)
-            return distances.min() if metric.spatial == "shift" else distances[0, 0]
-        case sm.Permutation():
-            return permutation(preprocess(X, metric), preprocess(Y, metric), metric)
-        case sm.SoftMatching():
-            return soft_matching(preprocess(X, metric), preprocess(Y, metric), metric.ground)
-        case sm.Kernel():
-            return orthogonal(kernel_features(X, metric), kernel_features(Y, metric), metric.ground)
-        case sm.CKA():
-            return ground(gram(X, metric), gram(Y, metric), metric.ground)
-        case sm.RSA():
-            return ground(dissimilarities(X, metric), dissimilarities(Y, metric), metric.ground)
-        case sm.Riemannian():
-            return riemannian(X, Y, metric)
-    raise NotImplementedError(metric)
+    return DEFINITIONS[type(metric)](np.asarray(X, dtype=float), np.asarray(Y, dtype=float), metric)
 
 
 def matrix(metric, rows, columns=None):
-    return np.array([[distance(metric, X, Y) for Y in (rows if columns is None else columns)] for X in rows])
+    if columns is None:
+        return squareform([distance(metric, X, Y) for X, Y in itertools.combinations(rows, 2)])
+    return np.array([[distance(metric, X, Y) for Y in columns] for X in rows])

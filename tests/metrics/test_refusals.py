@@ -3,7 +3,7 @@ import pytest
 
 import shapemetrics as sm
 from shapemetrics.numerics import assignment
-from tests.metrics.catalogue import METRICS
+from tests.metrics.catalogue import DEFINED
 from tests.samples import A, B, P
 
 
@@ -41,7 +41,7 @@ def test_bad_responses(X, message):
     "metric",
     [
         m
-        for m in METRICS
+        for m in DEFINED
         if getattr(m, "ground", "angular") == "angular"
         and getattr(m, "center", True)
         and not isinstance(m, sm.Convolutional)

@@ -3,7 +3,7 @@ import pytest
 
 import shapemetrics as sm
 from shapemetrics.numerics.nuclear import nuclear_norms
-from tests.metrics.catalogue import METRICS, inputs
+from tests.metrics.catalogue import DEFINED, inputs
 from tests.samples import A, B, related, rotation
 
 torch = pytest.importorskip("torch")
@@ -20,7 +20,7 @@ def runs_on_devices(metric):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("precision", "tolerance"), [("float64", 1e-7), ("float32", 1e-4)])
-@pytest.mark.parametrize("metric", [m for m in METRICS if runs_on_devices(m)], ids=repr)
+@pytest.mark.parametrize("metric", [m for m in DEFINED if runs_on_devices(m)], ids=repr)
 def test_tensors_agree_with_arrays(metric, precision, tolerance, device):
     networks = inputs(metric, (5, 3, 5, 6, 5), 60)
     networks += [networks[0] + size * networks[2] for size in (1e-8, 1e-1)]
@@ -45,7 +45,7 @@ def test_the_users_reduced_precision_does_not_leak_in():
     np.testing.assert_allclose(found, sm.pairwise(networks), atol=1e-4)
 
 
-@pytest.mark.parametrize("metric", [m for m in METRICS if not runs_on_devices(m)], ids=repr)
+@pytest.mark.parametrize("metric", [m for m in DEFINED if not runs_on_devices(m)], ids=repr)
 def test_a_metric_that_cannot_run_there_is_refused(metric):
     with pytest.raises(sm.InputError, match="cannot use device"):
         sm.pairwise([A, B], metric, device="torch:cpu")

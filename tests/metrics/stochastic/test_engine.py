@@ -9,6 +9,7 @@ import shapemetrics as sm
 from shapemetrics.core.comparer import Job, stack
 from shapemetrics.core.metric import method_of
 from shapemetrics.core.representation import represent
+from shapemetrics.core.trials import repeats_by_stimulus
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.problem import make_problem
 from shapemetrics.engine.run import solve
@@ -159,7 +160,7 @@ def test_finger_recordings(metric, shared):
     recordings = sm.read(shared / "data/finger-fmri/data_recipe_correlation.mat", variable="Data", conditions="condVec")
     X, Y = (recordings[label] for label in list(recordings)[:2])
     alignment = metric.align(X, Y)
-    sides = [[one - side.means.mean(axis=0) for one in side._repeats()] for side in (X, Y)]
+    sides = [[one - side.means.mean(axis=0) for one in repeats_by_stimulus(side)] for side in (X, Y)]
     assert alignment.distance(X, Y) == pytest.approx(literal(metric, *sides, alignment.rotation), rel=1e-8)
 
 

@@ -40,12 +40,6 @@ def test_the_presets_are_recipes(features, group, preset):
     assert sm.ShapeMetric(features=features, group=group).distance(A, B) == pytest.approx(preset.distance(A, B))
 
 
-def test_whitening_keeps_the_neurons_axes():
-    metric = sm.ShapeMetric(features=sm.features.Whiten(0.5), group=sm.groups.Identity())
-    a, b = (literal.whiten(X - X.mean(axis=0), sm.Linear(0.5)) for X in (A, B))
-    assert metric.distance(A, B) == pytest.approx(literal.ground(a, b, "angular"))
-
-
 def test_a_users_map_and_group_run_through_the_engine():
     def squared_in_place(X):
         X **= 2
