@@ -20,6 +20,7 @@ from shapemetrics.metrics.features.kernel import (
     check_kernel,
     double_center,
     fit_kernel,
+    is_scale_free,
     kernel_input,
     require_square,
 )
@@ -102,10 +103,11 @@ class CKA(CommonOptions):
             )
         traits = ground_traits(
             self.ground,
-            scale_free=self.bandwidth is None,
-            acute=True,
+            scale_free=is_scale_free(self.kernel, self.bandwidth),
+            # A user's kernel need not be positive semidefinite.
+            acute=not callable(self.kernel),
             interval=unless_truncated(interval, n_components=self.n_components),
-            debiasing=None if self.debiased else "debiased=True",
+            debiasing="debiased=True" if self.center and not self.debiased else None,
         )
         description = Description(
             "the distance between centred Gram matrices, the cosine of whose angle is centred kernel alignment "

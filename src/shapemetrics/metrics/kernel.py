@@ -5,7 +5,14 @@ from dataclasses import KW_ONLY, dataclass
 from shapemetrics.core.comparer import Comparer, Job
 from shapemetrics.core.metric import Method
 from shapemetrics.core.spec import option
-from shapemetrics.metrics.features.kernel import DEFAULT_DEGREE, KernelChoice, KernelPCA, check_kernel, require_square
+from shapemetrics.metrics.features.kernel import (
+    DEFAULT_DEGREE,
+    KernelChoice,
+    KernelPCA,
+    check_kernel,
+    is_scale_free,
+    require_square,
+)
 from shapemetrics.metrics.features.linear import PCA
 from shapemetrics.metrics.groups.orthogonal import OrthogonalSolver
 from shapemetrics.metrics.linear import Whitened
@@ -63,7 +70,7 @@ class Kernel(Whitened):
             KernelPCA(self.kernel, bandwidth=self.bandwidth, degree=self.degree, center=self.center),
             self._whiten(),
         )
-        traits = self._traits(scale_free=self.bandwidth is None, equivariant=True)
+        traits = self._traits(scale_free=is_scale_free(self.kernel, self.bandwidth), equivariant=True)
         description = self._description(
             "the shape distance that remains after the best orthogonal alignment in a kernel's feature space"
         )

@@ -39,6 +39,11 @@ def check_kernel(kernel: Any, bandwidth: float | None, degree: int) -> dict[str,
     return {"kernel": kernel, "bandwidth": bandwidth, "degree": degree}
 
 
+def is_scale_free(kernel: KernelChoice, bandwidth: float | None) -> bool:
+    """Whether scaling the responses at most scales the kernel matrix. A user's kernel may have a length of its own."""
+    return bandwidth is None and not callable(kernel)
+
+
 def require_square(stimuli: int, what: str, copies: float = _COPIES) -> None:
     """Refuse work on stimuli × stimuli matrices that cannot fit in memory."""
     require_memory(
