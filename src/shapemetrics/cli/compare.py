@@ -10,6 +10,7 @@ from shapemetrics.cli.flags.metric import MetricFlags
 from shapemetrics.cli.flags.reading import ReadOptions
 from shapemetrics.cli.flags.running import RunningFlags
 from shapemetrics.cli.flags.uncertainty import UncertaintyFlags
+from shapemetrics.cli.guesses import warn_of_guesses
 from shapemetrics.cli.results import check_folder, print_summary, write_results
 from shapemetrics.core.collection import Collection, entries
 from shapemetrics.engine.forecast import Forecast
@@ -55,7 +56,7 @@ def compare(
     check_integer("--random-state", random_state, 0)
 
     with collected() as notes, running.execution(out) as execution:
-        networks, table = _recordings(reading.read(paths, facts.metadata), facts)
+        networks, table = _recordings(paths, reading, facts)
         if running.reuse is not None and metric == MetricFlags():
             chosen = load_distances(running.reuse).metric
         else:
@@ -76,9 +77,12 @@ def compare(
     print_summary(result, written)
 
 
-def _recordings(networks: Collection, facts: MetadataFlags) -> tuple[Collection, Any]:
+def _recordings(paths: tuple[str, ...], reading: ReadOptions, facts: MetadataFlags) -> tuple[Collection, Any]:
     """The recordings to compare, and any table of metadata."""
-    table = facts.table(networks.labels, {label: entry.source for label, entry in entries(networks).items()})
+    networks = reading.read(paths, facts.metadata)
+    sources = {label: entry.source for label, entry in entries(networks).items()}
+    warn_of_guesses(sources.values(), [reading.conditions, facts.metadata], reading.encoding)
+    table = facts.table(networks.labels, sources, encoding=reading.encoding)
     kept = networks if table is None else networks.select(table.index)
     if len(kept) < 2:
         raise InputError(

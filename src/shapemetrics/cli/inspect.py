@@ -4,6 +4,7 @@ import math
 from itertools import groupby
 
 from shapemetrics.cli.flags.reading import ReadOptions
+from shapemetrics.cli.guesses import warn_of_guesses
 from shapemetrics.core.matching import Item, list_items, match_rows
 from shapemetrics.sources.format import LabelledEntry
 from shapemetrics.sources.read import collect, entries_in, files_and_options
@@ -16,7 +17,7 @@ _SHOWN = 10
 
 
 @warns_once
-def inspect(*paths: str, reading: ReadOptions | None = None, values: bool = False) -> None:
+def inspect(*paths: str, reading: ReadOptions = ReadOptions(), values: bool = False) -> None:
     """Show what would be read from files, and how, without comparing anything.
 
     Parameters
@@ -28,7 +29,7 @@ def inspect(*paths: str, reading: ReadOptions | None = None, values: bool = Fals
     """
     if not paths:
         raise InputError("Name the files, folders or globs to inspect.")
-    files, options = files_and_options(paths, **(reading or ReadOptions()).arguments())
+    files, options = files_and_options(paths, **reading.arguments())
     found: list[LabelledEntry] = []
     errors = []
     for label, path in files:
@@ -36,6 +37,7 @@ def inspect(*paths: str, reading: ReadOptions | None = None, values: bool = Fals
             found += entries_in(label, path, options)
         except InputError as error:
             errors.append(str(error))
+    warn_of_guesses((one.entry.source for one in found), [reading.conditions], reading.encoding)
     networks = collect(found)
     items: list[Item] = []
     for label in networks:

@@ -25,11 +25,14 @@ Parts = tuple[str, ...]
 Matches = list[list[int]]
 
 
-def read_metadata(path: PathLike, labels: Sequence[str], sources: Mapping[str, str | None]) -> Any:
+def read_metadata(
+    path: PathLike, labels: Sequence[str], sources: Mapping[str, str | None], encoding: str | None = None
+) -> Any:
     """The table's other columns, as a data frame with a row for each label.
 
     One column must identify the recordings, by label or by the path of their file, with or without its
-    extension and leading folders. Rows for other recordings are ignored.
+    extension and leading folders. Rows for other recordings are ignored. `encoding` is the one that
+    was stated for the recordings, and replaces only a guessed code page.
     """
     import pandas as pd
 
@@ -38,7 +41,7 @@ def read_metadata(path: PathLike, labels: Sequence[str], sources: Mapping[str, s
         if format not in TABLES:
             raise InputError("Metadata must be a table. Save it as CSV, TSV or xlsx.")
         failures = []
-        for sheet in open_sheets(Path(path), format.name, Dialect(), Limits()):
+        for sheet in open_sheets(Path(path), format.name, Dialect(encoding=encoding), Limits(), companion=True):
             try:
                 return pd.DataFrame(_matched(sheet, labels, sources), index=pd.Index(list(labels), name="label"))
             except InputError as error:

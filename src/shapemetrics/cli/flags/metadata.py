@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from shapemetrics.cli.guesses import warn_of_guesses
 from shapemetrics.core.distances import Distances
 from shapemetrics.core.labels import label_text
 from shapemetrics.sources.metadata import read_metadata
@@ -30,11 +31,13 @@ class MetadataFlags:
     metadata: Path | None = None
     where: Annotated[list[str] | None, Parameter(consume_multiple=False)] = None
 
-    def table(self, labels: Sequence[str], sources: Mapping[str, str | None], stored: Any = None) -> Any:
+    def table(
+        self, labels: Sequence[str], sources: Mapping[str, str | None], stored: Any = None, encoding: str | None = None
+    ) -> Any:
         """A data frame of the recordings to keep, from --metadata or else `stored`. None if there is neither."""
         table = stored
         if self.metadata is not None:
-            table = read_metadata(self.metadata.expanduser(), labels, sources)
+            table = read_metadata(self.metadata.expanduser(), labels, sources, encoding)
         if not self.where:
             return table
         if table is None:
@@ -43,6 +46,7 @@ class MetadataFlags:
 
     def apply(self, distances: Distances) -> Distances:
         """The distances among the recordings to keep, with their metadata."""
+        warn_of_guesses([], [self.metadata], None, remedy="save it as UTF-8")
         table = self.table(distances.labels, distances.sources, distances.metadata)
         if table is None:
             return distances

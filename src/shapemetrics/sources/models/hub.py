@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 from shapemetrics.core.labels import natural_key
+from shapemetrics.sources.encoding import ANY_SCRIPT, detect_encoding
 from shapemetrics.sources.files import reading, walk
 from shapemetrics.sources.models.batches import Batch
-from shapemetrics.sources.tables.sheets import find_encoding
 from shapemetrics.support.errors import InputError, counted, import_extra, listing
 from shapemetrics.support.notes import note
 
@@ -45,7 +45,7 @@ def find_stimuli(inputs: Any) -> list[str] | list[Path] | None:
         if path.suffix.lower() in _IMAGES:
             raise InputError("It is one image. Name the folder that holds all the stimuli.")
         content = path.read_bytes()
-        text = content.decode(find_encoding(content)).lstrip("\ufeff") if content else ""
+        text = content.decode(detect_encoding(content, ANY_SCRIPT), "backslashreplace").lstrip("\ufeff")
         lines = [line.strip() for line in text.replace("\r", "\n").split("\n") if line.strip()]
         if not lines:
             raise InputError("It holds no text. Write one stimulus on each line.")

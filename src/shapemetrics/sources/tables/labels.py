@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from shapemetrics.sources.conditions import Labels
-from shapemetrics.sources.options import Dialect, Limits
+from shapemetrics.sources.options import Dialect, Options
 from shapemetrics.sources.tables import cells, names
 from shapemetrics.sources.tables.sheets import Row, open_sheets
 from shapemetrics.support.errors import InputError, listing
@@ -12,9 +12,11 @@ from shapemetrics.support.errors import InputError, listing
 _HEADINGS = (*names.STIMULUS, "label")
 
 
-def read_label_column(path: Path, format: str, limits: Limits, decimal: str | None) -> Labels:
+def read_label_column(path: Path, format: str, options: Options) -> Labels:
     """The labels in a table of one column or one row. A first cell such as 'condition' is its header."""
-    sheet = open_sheets(path, format, Dialect(decimal=decimal), limits)[0]
+    decimal = options.dialect.decimal
+    dialect = Dialect(decimal=decimal, encoding=options.dialect.encoding)
+    sheet = open_sheets(path, format, dialect, options.limits, companion=True)[0]
     rows = _below_titles(list(sheet.rows()))
     if len(rows) == 1:
         rows = [[cell] for cell in rows[0]]

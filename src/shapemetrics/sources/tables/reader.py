@@ -88,7 +88,7 @@ def _read(sheet: Sheet, options: Options) -> list[Table]:
 
 
 def _read_labels(format: str, path: Path, options: Options) -> Labels:
-    return read_label_column(path, format, options.limits, options.dialect.decimal)
+    return read_label_column(path, format, options)
 
 
 def _table_format(name: str, endings: tuple[str, ...], signature: Signature, *options: str) -> Format:

@@ -1,6 +1,5 @@
 """Text files and workbooks as rows of cells."""
 
-import codecs
 import csv
 import datetime
 import re
@@ -16,17 +15,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shapemetrics.core.labels import label_text
+from shapemetrics.sources.encoding import table_encoding
 from shapemetrics.sources.options import Dialect, Limits
 from shapemetrics.sources.tables.cells import Stored, clean, is_number
 from shapemetrics.sources.tables.commas import is_one_column
 from shapemetrics.support.errors import InputError, listing
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NAMES = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
 _BLANK = " \t\r\n\xa0\ufeff\x1a\x00"
 
@@ -61,15 +55,19 @@ class Sheet:
         return head
 
 
-def open_sheets(path: Path, format: str, dialect: Dialect, limits: Limits, wanted: str | None = None) -> list[Sheet]:
+def open_sheets(
+    path: Path, format: str, dialect: Dialect, limits: Limits, wanted: str | None = None, *, companion: bool = False
+) -> list[Sheet]:
     """The one table of a text file, or those sheets of a workbook that match `wanted` and are not empty."""
     if format == "xlsx":
         return _workbook(path, dialect, limits, wanted)
     limits.admit(path.stat().st_size, "Its text")
-    encoding = dialect.encoding or find_encoding(path.read_bytes())
+    encoding = table_encoding(path, dialect.encoding, companion=companion)
+    # A table in another code page may hold bytes that the detected one lacks. As escapes, they keep labels distinct.
+    errors = "backslashreplace" if encoding != dialect.encoding and encoding in ("cp1252", "utf-8") else "strict"
 
     def lines() -> Iterator[str]:
-        with path.open(encoding=encoding, newline="") as file:
+        with path.open(encoding=encoding, errors=errors, newline="") as file:
             try:
                 for k, line in enumerate(file):
                     yield "\n" if k < dialect.skip_rows else line.lstrip("\ufeff")
@@ -91,33 +89,6 @@ def open_sheets(path: Path, format: str, dialect: Dialect, limits: Limits, wante
     quoted_top = quoted_top and all(re.fullmatch(r'"[^"]*"', cell) for cell in sample[0].strip().split(separator))
     how = f"{encoding}, {_NAMES.get(separator, repr(separator))}-separated"
     return [Sheet(rows, how, separator=separator, quoted_top=quoted_top)]
-
-
-def find_encoding(content: bytes) -> str:
-    for mark, name in _BOMS:
-        if content.startswith(mark):
-            return name
-    start = content[:4000].rstrip(b"\0")
-    if b"\0" in start:
-        for zeros, name in ((start[1::2], "utf-16-le"), (start[::2], "utf-16-be")):
-            if zeros.count(0) > 0.7 * len(zeros):
-                return name
-    if re.search(rb"[\x00-\x08\x0e-\x19]", start) or not start:
-        raise InputError("It holds binary data, not a table of text. Give it the extension of its real format.")
-    for name in ("utf-8", "cp1252"):
-        # Western text has its accented letters in ones and twos; other scripts come in runs.
-        if name == "utf-8" or not re.search(rb"[\x80-\xff]{4}", content):
-            try:
-                content.decode(name)
-            except UnicodeError:
-                continue
-            return name
-    import charset_normalizer
-
-    match = charset_normalizer.from_bytes(
-        b" ".join(re.findall(rb"[^\s,;]*[\x80-\xff][^\s,;]*", content[:200_000]))
-    ).best()
-    return match.encoding if match and not match.encoding.startswith("utf") else "latin-1"
 
 
 def _trimmed(line: int, cells: list[str]) -> Iterator[Row]:
