@@ -144,11 +144,10 @@ def files_and_options(
 
 def _check_options_apply(names: Sequence[str], paths: Sequence[Path]) -> None:
     """Refuse an option that some formats take, if none of the files has such a format."""
-    present = [claimed_format(path) for path in paths]
     for name in names:
         takers = [format for format in FORMATS if name in format.options]
         # A file of no known format has a more helpful error coming.
-        if takers and not any(format is None or name in format.options for format in present):
+        if takers and not any(format is None or name in format.options for format in map(claimed_format, paths)):
             families = " and ".join(dict.fromkeys(format.family or f"{format.name} files" for format in takers))
             scope = "files of several arrays or sheets" if name == "variable" else families
             raise InputError(

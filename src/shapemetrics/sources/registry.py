@@ -37,9 +37,11 @@ def without_ending(name: str) -> str:
 
 def folder_format(folder: Path) -> Format | None:
     """The format of a folder that is read whole. None for an ordinary folder, and for a file."""
-    # Path.exists would raise on a folder that may not be entered.
-    marked = (format for format in FORMATS for marker in format.markers if os.path.exists(folder / marker))  # noqa: PTH110
-    return next(marked, None)
+    for format in FORMATS:
+        # Path.exists would raise on a folder that may not be entered.
+        if format.markers and any(os.path.exists(folder / marker) for marker in format.markers):  # noqa: PTH110
+            return format
+    return None
 
 
 def claimed_format(path: Path) -> Format | None:
@@ -62,6 +64,11 @@ def format_of(path: Path) -> Format:
 
 def _by_ending(name: str) -> tuple[str, Format | None]:
     """The longest known ending of a name, and its format. So '.dtseries.nii' is not taken for '.nii'."""
-    rest = name[1:].lower()  # A file called just '.npy' is hidden, and has no ending.
-    matches = [(ending, format) for format in FORMATS for ending in format.endings if rest.endswith(ending)]
-    return max(matches, key=lambda match: len(match[0]), default=("", None))
+    rest = name.lower()
+    # From the second character on, since a file called just '.npy' is hidden and has no ending.
+    while (dot := rest.find(".", 1)) > 0:
+        rest = rest[dot:]
+        for format in FORMATS:
+            if rest in format.endings:
+                return rest, format
+    return "", None
