@@ -11,15 +11,17 @@ from shapemetrics.sources.files import reading
 from shapemetrics.sources.options import Dialect, Limits
 from shapemetrics.sources.registry import format_of, without_ending
 from shapemetrics.sources.tables import cells
-from shapemetrics.sources.tables.frame import find_frame
 from shapemetrics.sources.tables.reader import TABLES
 from shapemetrics.sources.tables.sheets import Row, Sheet, open_sheets
+from shapemetrics.sources.tables.table import find_grid
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.files import PathLike
 from shapemetrics.support.notes import note
 
+# Identifiers that would pass for numbers, such as 007, a long serial number or 12e3, and words that would.
 _NOT_A_QUANTITY = re.compile(r"[+-]?0\d+|\d{16,}|\d+e\d+|true|false|[+-]?inf", re.IGNORECASE)
 
+# A label or path, cut at its slashes and without the file's ending.
 Parts = tuple[str, ...]
 # For each label, the rows that fit it best.
 Matches = list[list[int]]
@@ -50,10 +52,11 @@ def read_metadata(
 
 
 def _matched(sheet: Sheet, labels: Sequence[str], sources: Mapping[str, str | None]) -> dict[str, list[Any]]:
-    frame = find_frame(sheet)
-    header = frame.named_header()
+    """Find the column that identifies the recordings, and give each other column's values in the order of `labels`."""
+    grid = find_grid(sheet)
+    header = grid.named_header()
     names = [cells.clean(cell) for cell in header.cells]
-    rows = list(frame.body(header.line + 1, header.cells, len(names)))
+    rows = list(grid.body(header.line + 1, header.cells, len(names)))
     if not rows:
         raise InputError("It needs a header, and below it a row for each recording.")
     identities = [(_parts(label), _source_parts(sources.get(label))) for label in labels]
@@ -68,6 +71,7 @@ def _matched(sheet: Sheet, labels: Sequence[str], sources: Mapping[str, str | No
         raise _mismatch(names[k], [Row(row.line, [row.cells[k]]) for row in rows], matches[k], labels, sources)
     # A nameless first column counts the rows, and fits labels such as 'Data/1' by accident.
     complete = [k for k in complete if names[k]] or complete
+    # The key is the column that tells the most recordings apart.
     finest = max(len({fits[0] for fits in matches[k]}) for k in complete)
     key, *rivals = [k for k in complete if len({fits[0] for fits in matches[k]}) == finest]
     for k in rivals:
@@ -93,7 +97,10 @@ def _source_parts(source: str | None) -> Parts:
 
 
 def _match(column: list[str], identities: list[tuple[Parts, Parts]]) -> Matches:
-    """A cell fits if it is the label, or else the longest ending of the label or path, or else ends in the label."""
+    """For each recording, given as its label and its file's path, the rows of the column that name it.
+
+    The best cell is the label itself, then the longest ending of the label or path, then a path that ends in the label.
+    """
     whole: dict[Parts, list[int]] = defaultdict(list)
     endings: dict[Parts, list[int]] = defaultdict(list)
     for row, parts in enumerate(map(_parts, column)):
@@ -120,7 +127,7 @@ def _match(column: list[str], identities: list[tuple[Parts, Parts]]) -> Matches:
 
 
 def _shared(matches: Matches, labels: Sequence[str], sources: Mapping[str, str | None]) -> list[str]:
-    """Labels from different files that fit one row."""
+    """Two labels from different files that fit the same row, or an empty list."""
     owners: dict[int, str] = {}
     for label, fits in zip(labels, matches, strict=True):
         other = owners.setdefault(fits[0], label) if fits else label
@@ -132,6 +139,7 @@ def _shared(matches: Matches, labels: Sequence[str], sources: Mapping[str, str |
 def _mismatch(
     name: str, rows: list[Row], matches: Matches, labels: Sequence[str], sources: Mapping[str, str | None]
 ) -> InputError:
+    """The error that says why the best-fitting column does not identify the recordings."""
     if not any(matches):
         return InputError(
             f"None of its columns identifies the recordings. Add one that holds their labels, such as "

@@ -12,9 +12,11 @@ from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array
 
 _EXCEL_ERRORS = ("#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
-MISSING = frozenset(
+_MISSING = frozenset(
     ("", "na", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "-", "–", "—", "--", ".", "?", *_EXCEL_ERRORS)
 )
+# Such as '12%', '$3', '<0.5' and '1.5 Hz'.
+NUMBER_WITH_UNIT = re.compile(r"[(<>~$€£+-]*\s*\d[\d.,]*\s*[%$€£)*]|[$€£<>]\s*-?\d|-?\d+[.,]\d+\s*\D+$")
 _GIVE_DECIMAL = "Give the decimal mark: --decimal , or --decimal . (decimal=)."
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "+inf": math.inf, "-inf": -math.inf}
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x00\x1a"))
@@ -22,6 +24,7 @@ _SIGNS = str.maketrans("−–’", "--'")
 
 
 def _pattern(decimal: str, other: str) -> re.Pattern[str]:
+    """Numbers with this decimal mark, whose digits may be grouped in threes, or in the Indian way (12,34,567)."""
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{other}' ]\d{{3}})+|[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}})"
     return re.compile(rf"[+-]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 
@@ -43,7 +46,7 @@ def clean(cell: str) -> str:
 
 
 def is_blank(cell: str) -> bool:
-    return cell.lower() in MISSING
+    return cell.lower() in _MISSING
 
 
 def number(cell: str, decimal: str) -> float | None:
@@ -68,6 +71,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_text(cell: str) -> bool:
+    """Whether the cell is neither a number nor missing."""
     return number(cell, ".") is None and number(cell, ",") is None
 
 
@@ -86,7 +90,7 @@ def numbers(cells: Sequence[str], decimal: str) -> Array:
 
 
 def find_decimal(cells: Iterable[tuple[int, str]], separator: str | None, remedy: str = _GIVE_DECIMAL) -> str:
-    """The decimal mark, from the first cell (after its line number) that only one mark can explain."""
+    """The decimal mark, from the first cell that is a number under only one mark. `cells` are (line, text) pairs."""
     doubtful = None
     for line, cell in cells:
         if ("." in cell or "," in cell) and not isinstance(cell, Stored):
@@ -104,7 +108,7 @@ def find_decimal(cells: Iterable[tuple[int, str]], separator: str | None, remedy
     return "."
 
 
-def labels(cells: Sequence[str], decimal: str) -> list[str]:
+def as_labels(cells: Sequence[str], decimal: str) -> list[str]:
     """Cells as labels, in which 0,50 and 0.5 are one label whichever program wrote them, but 007 is not 7."""
     texts = {cell: clean(cell) for cell in set(cells)}
     plain = {}
@@ -114,3 +118,23 @@ def labels(cells: Sequence[str], decimal: str) -> list[str]:
     if len(set(plain.values())) < len(plain):  # Such as the sections 1.1 and 1.10.
         return [texts[cell] for cell in cells]
     return [plain[texts[cell]] for cell in cells]
+
+
+def check_value(cell: str, decimal: str, place: str, padded: bool) -> None:
+    """Explain why a cell gave no finite number. A missing value passes if the trials are `padded` with NaN."""
+    value = number(cell, decimal)
+    if value is None and is_number(cell):
+        raise InputError(
+            f"{place} holds {cell!r}, but the decimal mark elsewhere is {decimal!r}. Use one mark throughout, or "
+            "give it with --decimal (decimal=)."
+        )
+    if value is None:
+        raise InputError(
+            f"{place} holds {cell[:60]!r}, which is not a number. Correct or remove it; if the first column labels the "
+            "rows, pass --index yes, and if the line is a title, --skip-rows."
+        )
+    if not (padded and math.isnan(value)):
+        raise InputError(
+            f"{place} {f'holds {cell!r}' if cell else 'is empty'}, but every response must be a finite number. Fill "
+            "it in, or drop that neuron or stimulus. If the file ends there, it may be truncated."
+        )

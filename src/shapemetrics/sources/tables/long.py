@@ -1,5 +1,6 @@
 """Tables with a row for each value: recording, stimulus, neuron, value."""
 
+import math
 from array import array
 from collections.abc import Iterator
 
@@ -7,45 +8,41 @@ import numpy as np
 
 from shapemetrics.core.trials import in_order
 from shapemetrics.sources.options import Options
-from shapemetrics.sources.tables import cells, names
-from shapemetrics.sources.tables.frame import Frame, named_columns
+from shapemetrics.sources.tables.cells import as_labels, check_value, find_decimal, number
+from shapemetrics.sources.tables.columns import USUAL_NAMES, column_named, columns_named, name_key
 from shapemetrics.sources.tables.sheets import Row
-from shapemetrics.sources.tables.table import Table
-from shapemetrics.sources.tables.wide import check_value
+from shapemetrics.sources.tables.table import Grid, Table
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.types import Array
 
-_USUAL = {
-    "recording": names.RECORDING,
-    "stimulus": names.STIMULUS,
-    "time": names.TIME,
-    "repeat": names.REPEAT,
-    "neuron": names.NEURON,
-    "value": names.VALUE,
-}
 _REQUIRED = ("stimulus", "neuron", "value")
 
+# The positions of the columns for each role in `USUAL_NAMES` that the table has.
 Roles = dict[str, list[int]]
 
 
-def find_roles(frame: Frame, options: Options) -> tuple[Row, Roles] | None:
-    """The header and each role's columns, or None if the table is not long."""
+def find_roles(grid: Grid, options: Options) -> tuple[Row, Roles] | None:
+    """The header and each role's columns, or None if the table is not long.
+
+    Roles that --columns leaves open go to the columns with their usual names.
+    """
     stated = dict(options.columns or ())
-    fallback = frame.named_header()
-    for header in (*(row for row in frame.head if row.line <= fallback.line + 5 and len(row.cells) < 100), fallback):
-        keys = [names.key(cell) for cell in header.cells]
-        if header is not fallback and any(names.column(header.cells, n) is None for ns in stated.values() for n in ns):
+    likeliest = grid.named_header()
+    # The header may stand among titles, so each row near the top is tried.
+    for header in (*(row for row in grid.head if row.line <= likeliest.line + 5 and len(row.cells) < 100), likeliest):
+        keys = [name_key(cell) for cell in header.cells]
+        if header is not likeliest and any(column_named(header.cells, n) is None for ns in stated.values() for n in ns):
             continue
-        if not stated and not (set(keys) & set(names.NEURON) and set(keys) & set(names.VALUE)):
+        if not stated and not all(set(keys) & set(USUAL_NAMES[role]) for role in ("neuron", "value")):
             continue
         roles = {
-            role: [k for name in columns for k in named_columns(header.cells, name, "--columns")]
+            role: [k for name in columns for k in columns_named(header.cells, name, "--columns")]
             for role, columns in stated.items()
         }
         if options.conditions and "stimulus" not in roles:
-            roles["stimulus"] = named_columns(header.cells, options.conditions, "--conditions")
+            roles["stimulus"] = columns_named(header.cells, options.conditions, "--conditions")
         taken = {k for columns in roles.values() for k in columns}
-        for role, usual in _USUAL.items():
+        for role, usual in USUAL_NAMES.items():
             found = [k for k, key in enumerate(keys) if key in usual and k not in taken]
             if role not in roles and found:
                 roles[role] = found
@@ -61,7 +58,8 @@ def find_roles(frame: Frame, options: Options) -> tuple[Row, Roles] | None:
     return None
 
 
-def read_long(frame: Frame, header: Row, roles: Roles, options: Options) -> list[Table]:
+def read_long(grid: Grid, header: Row, roles: Roles, options: Options) -> list[Table]:
+    """One table for each recording, with a row for each stimulus, time and repeat that occurs in it."""
     if options.transpose or options.condition_labels:
         raise InputError(
             "It is a long table, whose columns say what each value is. Leave out --transpose and files of conditions."
@@ -69,18 +67,17 @@ def read_long(frame: Frame, header: Row, roles: Roles, options: Options) -> list
     (value,) = roles["value"]
 
     def body() -> Iterator[Row]:
-        return frame.body(header.line + 1, header.cells, len(header.cells))
+        return grid.body(header.line + 1, header.cells, len(header.cells))
 
-    decimal = options.dialect.decimal or cells.find_decimal(
-        ((n, row[value]) for n, row in body()), frame.sheet.separator
-    )
+    decimal = options.dialect.decimal or find_decimal(((n, row[value]) for n, row in body()), grid.sheet.separator)
     lines, values, factors = _parse(body(), roles, decimal, options)
     columns = ", ".join(
-        f"{role} {'+'.join(repr(header.cells[k]) for k in roles[role])}" for role in _USUAL if role in roles
+        f"{role} {'+'.join(repr(header.cells[k]) for k in roles[role])}" for role in USUAL_NAMES if role in roles
     )
-    how = f"{frame.sheet.how}, long table: {columns}"
+    description = f"{grid.sheet.description}, long table: {columns}"
+    # A role without a column has one nameless level.
     nothing = np.zeros(len(lines), int), ("",)
-    recordings, stimuli, times, repeats, neurons = (factors.get(role, nothing) for role in list(_USUAL)[:-1])
+    recordings, stimuli, times, repeats, neurons = (factors.get(role, nothing) for role in list(USUAL_NAMES)[:-1])
     order = np.argsort(recordings[0], kind="stable")
     tables = []
     for name, mine in zip(recordings[1], np.split(order, np.cumsum(np.bincount(recordings[0]))[:-1]), strict=True):
@@ -98,7 +95,8 @@ def read_long(frame: Frame, header: Row, roles: Roles, options: Options) -> list
         _check_complete(row * len(labels) + column, lines[mine], rows, labels, name)
         matrix = np.empty((len(rows), len(labels)))
         matrix[row, column] = values[mine]
-        tables.append(Table((name,) if "recording" in roles else (), matrix, rows, labels, how, "repeat" in roles))
+        suffix = (name,) if "recording" in roles else ()
+        tables.append(Table(suffix, matrix, rows, labels, description, trials="repeat" in roles))
     return tables
 
 
@@ -111,8 +109,8 @@ def _parse(
     seen: dict[int, dict[str, int]] = {k: {} for role, columns in roles.items() if role != "value" for k in columns}
     codes = {k: array("q") for k in seen}
     for line, row in body:
-        value = cells.number(row[place], decimal)
-        if value is None or value - value != 0:
+        value = number(row[place], decimal)
+        if value is None or not math.isfinite(value):
             check_value(
                 row[place], decimal, f"Line {line}, column {place + 1},", options.nan_padded and "repeat" in roles
             )
@@ -128,7 +126,8 @@ def _parse(
     factors = {}
     for role, columns in roles.items():
         if role != "value":
-            texts = [cells.labels(list(seen[k]), decimal) for k in columns]
+            texts = [as_labels(list(seen[k]), decimal) for k in columns]
+            # One code for each combination of the role's columns. `firsts` holds a row in which each occurs.
             joint = np.zeros(len(lines), np.int64)
             for k in columns:
                 _, firsts, joint = np.unique(joint * len(seen[k]) + codes[k], return_index=True, return_inverse=True)
@@ -140,7 +139,10 @@ def _parse(
 
 
 def _check_complete(places: Array, lines: Array, rows: tuple[str, ...], neurons: tuple[str, ...], name: str) -> None:
-    """Every stimulus and neuron must have one value. Checked before the matrix, which may be vast, is allocated."""
+    """Refuse a cell of the matrix that has no value or two, before the matrix, which may be vast, is allocated.
+
+    `places` holds each value's position in the flattened matrix, and `lines` its line in the file.
+    """
 
     def describe(place: int) -> str:
         recording = f" of {name!r}" if name else ""

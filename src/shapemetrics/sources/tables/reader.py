@@ -1,6 +1,7 @@
-"""The representations in a text table or a workbook."""
+"""The formats CSV, TSV and xlsx: the representations in a file, or its column of conditions."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,37 +10,24 @@ from shapemetrics.core.collection import Entry
 from shapemetrics.sources.conditions import Labels, trials_outline
 from shapemetrics.sources.files import cached, is_pattern
 from shapemetrics.sources.format import ZIP_START, Format, LabelledEntry, Signature
-from shapemetrics.sources.options import Options
-from shapemetrics.sources.tables import cells
-from shapemetrics.sources.tables.frame import find_frame
-from shapemetrics.sources.tables.labels import read_label_column
+from shapemetrics.sources.options import Dialect, Options
+from shapemetrics.sources.tables.cells import as_labels, is_number, is_text
+from shapemetrics.sources.tables.columns import COUNTER, LEADING, STIMULUS, name_key
 from shapemetrics.sources.tables.long import find_roles, read_long
-from shapemetrics.sources.tables.sheets import Sheet, open_sheets
-from shapemetrics.sources.tables.table import Table
+from shapemetrics.sources.tables.sheets import Row, Sheet, open_sheets
+from shapemetrics.sources.tables.table import Table, find_grid
 from shapemetrics.sources.tables.wide import read_wide
-from shapemetrics.support.errors import InputError
+from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.notes import captured, note
 
-
-@dataclass(frozen=True)
-class _Loader:
-    path: Path
-    format: str
-    name: tuple[str, ...]
-    options: Options
-
-    def __call__(self) -> Any:
-        tables = _tables(self.path, self.format, self.options)
-        if self.name not in tables:
-            raise InputError("It has changed since it was listed. Read it again.")
-        return tables[self.name].load(self.options.nan_padded)
+_HEADINGS = (*STIMULUS, "label")
 
 
 def _list_tables(format: str, label: str, path: Path, options: Options) -> list[LabelledEntry]:
-    found = []
+    listed = []
     for name, table in _tables(path, format, options).items():
         full = "/".join((label, *name))
-        entry = Entry(_Loader(path, format, name, options), shape=table.values.shape, stimuli=table.rows)
+        entry = Entry(partial(_load, path, format, name, options), shape=table.values.shape, stimuli=table.rows)
         if table.trials:
             outline = (None, None) if options.nan_padded else trials_outline(table.rows or (), table.values.shape[1])
             entry = replace(entry, shape=outline[0], stimuli=outline[1])
@@ -47,20 +35,28 @@ def _list_tables(format: str, label: str, path: Path, options: Options) -> list[
             note("Some row labels repeat, and each row was kept. If the rows are trials, pass --conditions.", full)
         for message in table.notes:
             note(message, full)
-        found.append(LabelledEntry(full, entry, table.how, table.numbered))
-    return found
+        listed.append(LabelledEntry(full, entry, table.description, table.numbered))
+    return listed
+
+
+def _load(path: Path, format: str, name: tuple[str, ...], options: Options) -> Any:
+    tables = _tables(path, format, options)
+    if name not in tables:
+        raise InputError("It has changed since it was listed. Read it again.")
+    return tables[name].load(options.nan_padded)
 
 
 def _tables(path: Path, format: str, options: Options) -> dict[tuple[str, ...], Table]:
+    """The file's tables, by what each adds to the file's label. They are parsed once, and cached."""
+
     def parse() -> dict[tuple[str, ...], Table]:
         sheets = open_sheets(path, format, options.dialect, options.limits, options.variable)
         several = format == "xlsx" and is_pattern(options.variable or "")
         # A sheet of notes has no numbers.
-        sheets = [
-            s for s in sheets if len(sheets) == 1 or any(any(map(cells.is_number, r.cells)) for r in s.head())
-        ] or sheets
+        if len(sheets) > 1:
+            sheets = [s for s in sheets if any(any(map(is_number, row.cells)) for row in s.head())] or sheets
         if len(sheets) > 1 and not several:
-            shapes = ", ".join(f"{s.name!r} ({sum(1 for _ in s.rows())} × {find_frame(s).width})" for s in sheets[:12])
+            shapes = ", ".join(f"{s.name!r} ({sum(1 for _ in s.rows())} × {find_grid(s).width})" for s in sheets[:12])
             raise InputError(
                 f"Several of its sheets could be the responses: {shapes}. Name one with --variable (variable=), or "
                 "read them all with --variable '*'."
@@ -74,12 +70,12 @@ def _tables(path: Path, format: str, options: Options) -> dict[tuple[str, ...], 
 
 def _read(sheet: Sheet, options: Options) -> list[Table]:
     try:
-        frame = find_frame(sheet)
-        long = None if options.index is not None and not options.columns else find_roles(frame, options)
+        grid = find_grid(sheet)
+        long = None if options.index is not None and not options.columns else find_roles(grid, options)
         if long is not None:
-            return read_long(frame, *long, options)
+            return read_long(grid, *long, options)
         with captured() as notes:
-            table = read_wide(frame, options)
+            table = read_wide(grid, options)
         return [replace(table, notes=tuple(message for message, _ in notes))]
     except InputError as error:
         if sheet.name is None:
@@ -88,7 +84,57 @@ def _read(sheet: Sheet, options: Options) -> list[Table]:
 
 
 def _read_labels(format: str, path: Path, options: Options) -> Labels:
-    return read_label_column(path, format, options)
+    """The conditions in a table of one column or one row. A first cell such as 'condition' is its header."""
+    decimal = options.dialect.decimal
+    dialect = Dialect(decimal=decimal, encoding=options.dialect.encoding)
+    sheet = open_sheets(path, format, dialect, options.limits, companion=True)[0]
+    rows = _below_titles(list(sheet.rows()))
+    if len(rows) == 1:
+        rows = [[cell] for cell in rows[0]]
+    if not rows:
+        raise InputError("It holds no labels. Give one per trial.")
+    keys = [name_key(cell) for cell in rows[0]]
+    wanted = [k for k, key in enumerate(keys) if key in _HEADINGS]
+    wanted = wanted or [k for k, key in enumerate(keys) if key not in COUNTER or len(keys) == 1]
+    if len(wanted) != 1:
+        raise InputError(f"Its columns are {listing(rows[0])}. Keep the one of conditions, or call it 'condition'.")
+    for k in (k for k, key in enumerate(keys) if key in COUNTER and k not in wanted):
+        _check_order([row[k] if k < len(row) else "" for row in rows[1:]], k)
+    column = [row[wanted[0]] if wanted[0] < len(row) else "" for row in rows]
+    if len(keys) > 1 or _is_heading(column):
+        column = column[1:]
+    if any(cell.lower() in ("", "nan", "na") for cell in column):
+        raise InputError("Some of its conditions are missing. Drop those trials, or label them.")
+    return tuple(as_labels(column, decimal or ("," if sheet.separator == ";" else ".")))
+
+
+def _below_titles(rows: list[Row]) -> list[list[str]]:
+    """The rows from a header such as 'condition' on, if a blank row parts it from what stands above."""
+    for k, row in enumerate(rows[1:10], start=1):
+        heading = row.line > rows[k - 1].line + 1 and any(name_key(cell) in _HEADINGS for cell in row.cells)
+        if heading and all(later.cells != row.cells for later in rows[k + 1 :]):
+            return [row.cells for row in rows[k:]]
+    return [row.cells for row in rows]
+
+
+def _is_heading(column: list[str]) -> bool:
+    """Whether a column's first cell is its name. A mistake shows later, as one label too many or too few."""
+    first, others = column[0], Counter(column[1:])
+    if first in others:
+        return False
+    alone = is_text(first) and (not any(map(is_text, others)) or min(others.values()) > 1)
+    return alone or name_key(first) in LEADING
+
+
+def _check_order(counter: list[str], k: int) -> None:
+    """Labels go with trials by position, so a table that was sorted by condition would mislabel them all."""
+    if all(cell.isdecimal() for cell in counter) and len(set(counter)) == len(counter):
+        numbers = list(map(int, counter))
+        if numbers != sorted(numbers):
+            raise InputError(
+                f"Its column {k + 1} numbers the trials out of order, but labels go with trials by position. Sort it "
+                "by that column or, if the responses are in this order too, remove that column."
+            )
 
 
 def _table_format(name: str, endings: tuple[str, ...], signature: Signature, *options: str) -> Format:

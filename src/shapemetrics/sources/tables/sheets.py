@@ -1,4 +1,4 @@
-"""Text files and workbooks as rows of cells."""
+"""Text files and workbooks as rows of cells, whatever separates the cells."""
 
 import csv
 import datetime
@@ -12,17 +12,21 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
+from statistics import mean
 from typing import NamedTuple
 
 from shapemetrics.core.labels import label_text
 from shapemetrics.sources.encoding import table_encoding
 from shapemetrics.sources.options import Dialect, Limits
 from shapemetrics.sources.tables.cells import Stored, clean, is_number
-from shapemetrics.sources.tables.commas import is_one_column
 from shapemetrics.support.errors import InputError, listing
 
-_NAMES = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
+_SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
 _BLANK = " \t\r\n\xa0\ufeff\x1a\x00"
+# Lines of numbers with decimal commas, such as '1.234,5' and '0,5,1,25'. A pair is the digits on both sides of one.
+_WHOLE = r"[+\-−]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)"
+_PAIR = re.compile(rf"({_WHOLE}),(\d+(?:[eE][+-]?\d+)?)")
+_LINE = re.compile(rf"{_WHOLE}|{_PAIR.pattern}(?:,{_PAIR.pattern})*")
 
 
 class Row(NamedTuple):
@@ -33,13 +37,16 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Sheet:
-    # The rows that are not blank, from the top on each call.
+    """A text file, or one sheet of a workbook."""
+
+    # Each call goes through the rows that are not blank, from the top.
     rows: Callable[[], Iterator[Row]]
-    how: str
+    # How it is read, in words, for `shapemetrics inspect`.
+    description: str
     name: str | None = None
     separator: str | None = None
     # The first line is in quotes and the numbers below are not, which is how R marks names such as 17.
-    quoted_top: bool = False
+    quoted_header: bool = False
 
     def head(self) -> list[Row]:
         """Enough rows to show how the table is laid out."""
@@ -77,21 +84,23 @@ def open_sheets(
                 ) from error
 
     sample = list(islice((line for line in lines() if line.strip(_BLANK)), 60))
+    # Excel honours a first line such as 'sep=;'.
     stated = re.fullmatch(r'"?sep=(.)"?[,;\t ]*\s*', sample[0]) if sample else None
     separator = dialect.separator or (stated[1] if stated else _separator(sample))
-    if separator == "," and not (dialect.separator or stated) and is_one_column(sample, dialect.decimal):
-        separator = ";"
+    if separator == "," and not (dialect.separator or stated) and _is_one_column(sample, dialect.decimal):
+        separator = ";"  # Any that the file lacks would do, but a semicolon also suggests decimal commas.
 
     def rows() -> Iterator[Row]:
         return islice(_split(lines(), separator), bool(stated), None)
 
-    quoted_top = len(sample) > 1 and not any(line.strip().endswith('"') for line in sample[1:])
-    quoted_top = quoted_top and all(re.fullmatch(r'"[^"]*"', cell) for cell in sample[0].strip().split(separator))
-    how = f"{encoding}, {_NAMES.get(separator, repr(separator))}-separated"
-    return [Sheet(rows, how, separator=separator, quoted_top=quoted_top)]
+    quoted_header = len(sample) > 1 and not any(line.strip().endswith('"') for line in sample[1:])
+    quoted_header = quoted_header and all(re.fullmatch(r'"[^"]*"', cell) for cell in sample[0].strip().split(separator))
+    description = f"{encoding}, {_SEPARATORS.get(separator, repr(separator))}-separated"
+    return [Sheet(rows, description, separator=separator, quoted_header=quoted_header)]
 
 
 def _trimmed(line: int, cells: list[str]) -> Iterator[Row]:
+    """The row without its empty cells at the end, or nothing if all are empty."""
     while cells and not clean(cells[-1]):
         cells.pop()
     if cells:
@@ -109,10 +118,10 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 
 def _separator(sample: list[str]) -> str:
-    """The one that cuts the most rows into equally many cells, and the most cells into numbers."""
+    """The separator that cuts the most sample lines into equally many cells, and the most cells into numbers."""
     sample = [line for line in sample if not line.startswith("# ")] or sample
     scores = {}
-    for separator in _NAMES:
+    for separator in _SEPARATORS:
         try:
             if separator == " ":
                 rows = [row.cells for row in _split(sample, " ")]
@@ -132,6 +141,57 @@ def _separator(sample: list[str]) -> str:
         if separator != " " or numeric >= 0.5:
             scores[separator] = count / len(rows) + numeric - uncut - 0.1 * (separator == " ")
     return max(scores, key=scores.__getitem__, default="\t")
+
+
+def _is_one_column(sample: list[str], decimal: str | None) -> bool:
+    """Whether comma-separated lines such as '0,35' are really one number each, with a decimal comma.
+
+    If the commas could be either decimal marks or separators, an error asks which.
+    """
+    lines = [line.strip() for line in sample]
+    start = next((k for k, line in enumerate(lines) if "," in line and _LINE.fullmatch(line)), len(lines))
+    body = [line for line in lines[start:] if re.match(r"[+\-−]?[\d.,]", line)]
+    with_commas = [line for line in body if "," in line]
+    if decimal == "." or not all(map(_LINE.fullmatch, body)) or len({line.count(",") for line in with_commas}) != 1:
+        return False
+    columns = list(zip(*map(_PAIR.findall, with_commas), strict=True))
+    pairs = [pair for column in columns for pair in column]
+    # No program writes a whole number as -0, and few write one as 05.
+    signed = any(re.fullmatch(r"[-−]0", whole) for whole, _ in pairs)
+    padded = [any(re.match(r"0\d", part) for part in parts) for parts in zip(*pairs, strict=True)]
+    surely_decimal = signed or padded == [False, True] or decimal == ","
+    # A header with as many commas as the rows shows that they separate cells.
+    named = start > 0 and lines[start - 1].count(",") == with_commas[0].count(",")
+    if surely_decimal and not named and len(columns) == 1:
+        return True
+    # Spreadsheets write 2 for 2,0. A last line without a comma is more likely cut short.
+    ragged = any(re.fullmatch(_WHOLE, line) for line in (*lines[max(start - 1, 0) : start], *body[:-1]))
+    if signed or (
+        not named and (surely_decimal or ragged or (len(with_commas) > 1 and all(map(_look_like_halves, columns))))
+    ):
+        one_column = len(columns) == 1 and not named
+        remedy = "pass --decimal , (decimal=)" if one_column else "save it with semicolons between the cells"
+        also = ", as well as separators" * (len(columns) > 1)
+        raise InputError(
+            f"The commas in {with_commas[0][:40]!r} may be decimal marks{also}. If they are, {remedy}; if they only "
+            "separate whole numbers, pass --separator , (separator=)."
+        )
+    return False
+
+
+def _look_like_halves(pairs: tuple[tuple[str, str], ...]) -> bool:
+    """Whether two columns of whole numbers look like the digits before and after a decimal comma.
+
+    The signs are a minus or exponent, unequal lengths, only zeros before, a fixed length after, and no final zeros.
+    """
+    wholes, fractions = zip(*pairs, strict=True)
+    widths = [len(fraction) for fraction in fractions]
+    return (
+        not all(map(str.isdigit, wholes + fractions))
+        or abs(mean(widths) - mean(map(len, wholes))) >= 0.75
+        or (len(pairs) >= 4 and (set(wholes) == {"0"} or min(widths) == max(widths) > 1))
+        or (len(pairs) >= 20 and not any(fraction.endswith("0") for fraction in fractions))
+    )
 
 
 def _workbook(path: Path, dialect: Dialect, limits: Limits, wanted: str | None) -> list[Sheet]:
@@ -168,6 +228,7 @@ def _workbook(path: Path, dialect: Dialect, limits: Limits, wanted: str | None) 
 
 
 def _text(value: object) -> str:
+    """A workbook's cell as it would stand in a text file."""
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     if isinstance(value, int | float) and not isinstance(value, bool):

@@ -1,16 +1,15 @@
 """Tables with a row for each stimulus or trial and a column for each neuron, or the transpose."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from shapemetrics.sources.options import Options
-from shapemetrics.sources.tables import cells, names
-from shapemetrics.sources.tables.frame import Frame
+from shapemetrics.sources.tables.cells import as_labels, check_value, clean, numbers
+from shapemetrics.sources.tables.columns import COUNTER, name_key
 from shapemetrics.sources.tables.layout import Layout, find_layout
 from shapemetrics.sources.tables.sheets import Row
-from shapemetrics.sources.tables.table import Table
+from shapemetrics.sources.tables.table import Grid, Table
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
@@ -19,28 +18,28 @@ _SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average", "avg", 
 _EXTREMES = ("min", "max", "n", "count", "var", "se")
 
 
-def read_wide(frame: Frame, options: Options) -> Table:
+def read_wide(grid: Grid, options: Options) -> Table:
     if options.transpose and options.conditions:
         raise InputError("With --transpose the trials are columns, so --conditions must be a file of their labels.")
-    layout = find_layout(frame, options)
-    lines, values, factors = _parse(frame, layout, options)
-    rows = tuple(map("/".join, zip(*(cells.labels(f, layout.decimal) for f in factors), strict=True))) or None
+    layout = find_layout(grid, options)
+    lines, values, factors = _parse(grid, layout, options)
+    rows = tuple(map("/".join, zip(*(as_labels(f, layout.decimal) for f in factors), strict=True))) or None
     header = layout.header
-    columns = header and tuple(cells.labels([header[k] for k in layout.values], layout.decimal))
+    columns = header and tuple(as_labels([header[k] for k in layout.values], layout.decimal))
     if options.index is None:
         _refuse_summary(values, rows, f"Its last row, line {lines[-1]},")
         _refuse_summary(values.T, columns or None, "Its last column")
     _note_gaps(layout, lines)
-    how = [frame.sheet.how, "header" if header else "no header", f"numbers from line {lines[0]}"]
-    how += ["decimal comma"] * (layout.decimal == ",")
-    sources = listing(cells.clean(header[k]) or k + 1 if header else k + 1 for k in layout.labels)
-    how.append(f"rows labelled by column {sources}" if rows else "no row labels")
+    description = [grid.sheet.description, "header" if header else "no header", f"numbers from line {lines[0]}"]
+    description += ["decimal comma"] * (layout.decimal == ",")
+    sources = listing(clean(header[k]) or k + 1 if header else k + 1 for k in layout.labels)
+    description.append(f"rows labelled by column {sources}" if rows else "no row labels")
     ignored = sorted(set(range(len(header or ()))) - {*layout.labels, *layout.values})
-    how += [f"ignoring {listing((header or [])[k] for k in ignored)}"] * bool(ignored)
-    nameless = not header or all(names.key(header[k]) in names.COUNTER for k in layout.labels)
+    description += [f"ignoring {listing((header or [])[k] for k in ignored)}"] * bool(ignored)
+    nameless = not header or all(name_key(header[k]) in COUNTER for k in layout.labels)
     if options.transpose:
         values, rows, columns, nameless = values.T, columns or None, rows, True
-        how.append("transposed")
+        description.append("transposed")
     if options.condition_labels is not None:
         if len(options.condition_labels) != len(values):
             raise InputError(
@@ -50,18 +49,19 @@ def read_wide(frame: Frame, options: Options) -> Table:
         rows = options.condition_labels
     trials = bool(options.conditions or options.condition_labels)
     numbered = not trials and nameless and _is_count(rows or ())
-    return Table((), values, rows, columns or None, ", ".join(how), trials, numbered)
+    return Table((), values, rows, columns or None, ", ".join(description), trials, numbered)
 
 
-def _parse(frame: Frame, layout: Layout, options: Options) -> tuple[list[int], Array, list[list[str]]]:
+def _parse(grid: Grid, layout: Layout, options: Options) -> tuple[list[int], Array, list[list[str]]]:
+    """Each row's line, the responses (rows × neurons), and the cells of each column of labels."""
     first, last = layout.values[0], layout.values[-1]
     together = last - first + 1 == len(layout.values)
     padded = options.nan_padded and bool(options.conditions or options.condition_labels)
     lines, rows = [], []
     factors: list[list[str]] = [[] for _ in layout.labels]
-    for row in frame.body(layout.first_line, layout.recurring, layout.width):
+    for row in grid.body(layout.first_line, layout.recurring, layout.width):
         texts = row.cells[first : last + 1] if together else [row.cells[k] for k in layout.values]
-        values = cells.numbers(texts, layout.decimal)
+        values = numbers(texts, layout.decimal)
         if not np.isfinite(values).all():
             _refuse_cell(row, layout, values, padded)
         for factor, k in zip(factors, layout.labels, strict=True):
@@ -82,7 +82,7 @@ def _parse(frame: Frame, layout: Layout, options: Options) -> tuple[list[int], A
 
 
 def _note_gaps(layout: Layout, lines: list[int]) -> None:
-    """Without a label or a name, a row or column of NaN is saved as a blank one."""
+    """Warn of blank rows or columns, which is how pandas saves NaN where there is no label or name."""
     if layout.header is None and any(layout.values[0] < k < layout.values[-1] for k in layout.empty):
         note("Empty columns inside a table were passed over. Check that none stands for a neuron that is all NaN.")
     if not layout.labels and len(set(np.diff(lines))) > 1:
@@ -91,35 +91,15 @@ def _note_gaps(layout: Layout, lines: list[int]) -> None:
 
 def _refuse_cell(row: Row, layout: Layout, values: Array, padded: bool) -> None:
     for k in (layout.values[j] for j in np.flatnonzero(~np.isfinite(values))):
-        name = f" ({cells.clean(layout.header[k])!r})" if layout.header and layout.header[k] else ""
+        name = f" ({clean(layout.header[k])!r})" if layout.header and layout.header[k] else ""
         check_value(row.cells[k], layout.decimal, f"Line {row.line}, column {k + 1}{name},", padded)
-
-
-def check_value(cell: str, decimal: str, place: str, padded: bool) -> None:
-    """Refuse a cell that did not give a finite number, unless it may be padding."""
-    value = cells.number(cell, decimal)
-    if value is None and cells.is_number(cell):
-        raise InputError(
-            f"{place} holds {cell!r}, but the decimal mark elsewhere is {decimal!r}. Use one mark throughout, or "
-            "give it with --decimal (decimal=)."
-        )
-    if value is None:
-        raise InputError(
-            f"{place} holds {cell[:60]!r}, which is not a number. Correct or remove it; if the first column labels the "
-            "rows, pass --index yes, and if the line is a title, --skip-rows."
-        )
-    if not (padded and math.isnan(value)):
-        raise InputError(
-            f"{place} {f'holds {cell!r}' if cell else 'is empty'}, but every response must be a finite number. Fill "
-            "it in, or drop that neuron or stimulus. If the file ends there, it may be truncated."
-        )
 
 
 def _refuse_summary(values: Array, labels: Sequence[str] | None, subject: str) -> None:
     """Spreadsheets often end in a row of totals, which would pass for a stimulus."""
     if not labels or len(values) <= 2:
         return
-    keys = [names.key(label).rstrip(":") for label in labels[-4:]]
+    keys = [name_key(label).rstrip(":") for label in labels[-4:]]
     if keys[-1] in (*_SUMMARIES, "all") or (keys[-1] in _EXTREMES and set(keys) & set(_SUMMARIES)):
         raise InputError(
             f"{subject} is called {labels[-1]!r}, and seems to sum up the others. Remove all such summaries; if it "
@@ -128,4 +108,5 @@ def _refuse_summary(values: Array, labels: Sequence[str] | None, subject: str) -
 
 
 def _is_count(labels: Sequence[str]) -> bool:
+    """Whether the labels are '0', '1', '2', ... or '1', '2', '3', ..."""
     return bool(labels) and any(all(label == str(k) for k, label in enumerate(labels, start)) for start in (0, 1))
