@@ -108,7 +108,7 @@ def _basis(representation: Representation, variance: float = 1.0) -> Array:
     """Orthonormal columns that span the centred responses, or as much of them as holds this share of variance."""
     fit = _centered(representation)
     left, singular, _ = thin_svd(fit.values, centered=True)
-    rank = min(int(fit.floor.above(singular).sum()), len(left) - 1)
+    rank = min(int(fit.cutoff.above(singular).sum()), len(left) - 1)
     if variance < 1:
         rank = min(rank, int(np.searchsorted(np.cumsum(singular**2), variance * norm(singular) ** 2)) + 1)
     if rank == len(left) - 1:

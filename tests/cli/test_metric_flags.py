@@ -18,7 +18,6 @@ from tests.samples import related
 
 TOY = """
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -41,13 +40,15 @@ class Activity(Metric):
     def _method(self):
         traits = Traits(takes="responses", kind="distance", ground="euclidean")
         description = Description(f"their mean activity to the power {self.exponent:g} ({_DOE.key})", (_DOE,))
-        features = partial(_activity, self.exponent)
-        comparer = partial(VectorComparer, features, "euclidean")
-        return UnalignedMethod(self, traits, description, None, features, comparer)
+        return ActivityMethod(self, traits, description, space=None)
 
 
-def _activity(exponent, representation):
-    return (np.abs(representation.values) ** exponent).mean(axis=1)
+class ActivityMethod(UnalignedMethod):
+    def matrix(self, representation):
+        return (np.abs(representation.matrix()) ** self.metric.exponent).mean(axis=1)
+
+    def in_sample(self, job):
+        return VectorComparer(self.matrix, "euclidean", job)
 """
 
 # The flags are made when the command is imported, so the toy joins the package in a process of its own.

@@ -1,1 +1,1 @@
-"""Feature maps, groups, the named metrics and alignment."""
+"""One file for each public metric, and their registry. The folders hold the parts that metrics are built from."""

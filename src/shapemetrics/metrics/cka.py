@@ -1,9 +1,8 @@
 """Centred kernel alignment, as an angle."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from shapemetrics.core.metric import Method
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import option
 from shapemetrics.core.traits import Citation, Description, Interval, NoInterval
-from shapemetrics.metrics.features.base import Fit, fit_steps
+from shapemetrics.metrics.features.base import Fit
 from shapemetrics.metrics.features.kernel import (
     DEFAULT_DEGREE,
     KernelChoice,
@@ -24,7 +23,7 @@ from shapemetrics.metrics.features.kernel import (
     kernel_input,
     require_square,
 )
-from shapemetrics.metrics.features.linear import PCA
+from shapemetrics.metrics.features.linear import fit_first_steps
 from shapemetrics.metrics.methods.ground import from_angles, ground_traits, require_variance, to_angles, unit
 from shapemetrics.metrics.methods.options import CommonOptions, preparation, unless_truncated
 from shapemetrics.metrics.methods.space import GeometricMetric
@@ -47,8 +46,8 @@ _SZEKELY = Citation(
     " 42:2382–2412.",
 )
 # Where U-centring shrinks a Gram matrix by more than this (one stimulus dominates it), the formula cancels too many
-# digits, and the matrix is gone through literally, a few rows at a time.
-_MOST_SHRINKAGE = 30.0
+# digits, and the U-centred matrix itself is computed, a few rows at a time.
+_MOST_CANCELLATION = 30.0
 _ENTRIES_AT_A_TIME = 1_000_000
 # Gram triangles may take this many bytes beyond the responses' own size, where they save time.
 _SPARE_MEMORY = 128_000_000
@@ -115,72 +114,57 @@ class CKA(CommonOptions):
             (_KORNBLITH, _SZEKELY) if self.debiased else (_KORNBLITH,),
             preparation(center=self.center, n_components=self.n_components),
         )
-        features = partial(_features, self)
-        return UnalignedMethod(
-            self,
-            traits,
-            description,
-            PairSpace(self, features),
-            features,
-            partial(_comparer, self),
-            partial(_require_stimuli, self),
-        )
+        return CKAMethod(self, traits, description, PairSpace(self))
 
 
-def _require_stimuli(metric: CKA, label: str, stimuli: int) -> None:
-    if metric.debiased and stimuli < 4:
-        raise TooFewStimuliError(
-            f"{label!r} has {stimuli} stimuli, but debiased CKA needs 4. Use more, or debiased=False."
-        )
+class CKAMethod(UnalignedMethod):
+    metric: CKA
 
+    def check(self, shapes: Mapping[str, Shape]) -> None:
+        label, (stimuli, *_) = next(iter(shapes.items()))
+        if self.metric.debiased and stimuli < 4:
+            raise TooFewStimuliError(
+                f"{label!r} has {stimuli} stimuli, but debiased CKA needs 4. Use more, or debiased=False."
+            )
 
-def _responses(metric: CKA, representation: Representation) -> Fit:
-    """The responses that the kernel is evaluated on."""
-    _require_stimuli(metric, representation.label, len(representation.values))
-    steps = () if metric.n_components is None else (PCA(metric.n_components, center=metric.center),)
-    start = Fit.start(representation)
-    return kernel_input(metric.kernel, fit_steps(steps, start, any_basis=False), metric.center)
+    def responses(self, representation: Representation) -> Fit:
+        """The responses that the kernel is evaluated on."""
+        self.check({representation.label: representation.values.shape})
+        center, n_components = self.metric.center, self.metric.n_components
+        # Only PCA centres here, since the kernel may want the responses as they came.
+        reduced = fit_first_steps(representation, center and n_components is not None, n_components)
+        return kernel_input(self.metric.kernel, reduced, center)
 
+    def matrix(self, representation: Representation) -> Array:
+        """The centred Gram matrix, or zeros if centring leaves nothing but rounding."""
+        metric, X = self.metric, self.responses(representation).values
+        gram = fit_kernel(metric, X, representation.label).between(X, X)
+        if not metric.center or (metric.kernel == "linear" and not metric.debiased):
+            return gram
+        noise = len(X) * EPS * scaled_norm(gram)
+        gram = _u_center(gram) if metric.debiased else double_center(gram)
+        return gram if scaled_norm(gram) > noise else np.zeros_like(gram)
 
-def _gram(metric: CKA, representation: Representation) -> Array:
-    """The centred Gram matrix, or zeros if centring leaves nothing but rounding."""
-    X = _responses(metric, representation).values
-    gram = fit_kernel(metric, X, representation.label).between(X, X)
-    if not metric.center or (metric.kernel == "linear" and not metric.debiased):
-        return gram
-    noise = len(X) * EPS * scaled_norm(gram)
-    gram = u_center(gram) if metric.debiased else double_center(gram)
-    return gram if scaled_norm(gram) > noise else np.zeros_like(gram)
+    def triangle(self, representation: Representation) -> Array:
+        """The Gram matrix's lower triangle, times √2 off the diagonal so that it has the whole's inner products."""
+        gram = self.matrix(representation)
+        gram.flat[:: len(gram) + 1] /= np.sqrt(2)
+        triangle = gram[np.tri(len(gram), dtype=bool)]
+        triangle *= np.sqrt(2)
+        return triangle
 
-
-def _features(metric: CKA, representation: Representation) -> Array:
-    gram = _gram(metric, representation)
-    require_variance(scaled_norm(gram), metric.ground, representation.label)
-    return gram
-
-
-def _triangle(metric: CKA, representation: Representation) -> Array:
-    """Half of the Gram matrix, weighted to have the inner products of the whole."""
-    gram = _gram(metric, representation)
-    # One triangle stands for both, so the diagonal weighs less than the rest.
-    gram.flat[:: len(gram) + 1] /= np.sqrt(2)
-    triangle = gram[np.tri(len(gram), dtype=bool)]
-    triangle *= np.sqrt(2)
-    return triangle
-
-
-def _comparer(metric: CKA, job: Job) -> Comparer:
-    """Products of neurons or of Gram matrices, whichever take less time and fit in memory."""
-    stimuli, count = job.shapes[0][0], len(job.shapes)
-    if metric.kernel == "linear":
-        width = float(np.mean([min(shape[-1], metric.n_components or stimuli, stimuli) for shape in job.shapes]))
-        # Operations per representation; packing a triangle costs about as much as 200 per entry.
-        by_neurons = count * stimuli * width**2
-        by_stimuli = stimuli**2 * (width + count + 200)
-        if by_neurons < by_stimuli or 4 * count * stimuli * (stimuli - 2 * width) > _SPARE_MEMORY:
-            return NeuronComparer(metric, job)
-    require_square(stimuli, "Gram matrix")
-    return VectorComparer(partial(_triangle, metric), metric.ground, job)
+    def in_sample(self, job: Job) -> Comparer:
+        """Products of neurons or of Gram matrices, whichever take less time and fit in memory."""
+        metric, stimuli, count = self.metric, job.shapes[0][0], len(job.shapes)
+        if metric.kernel == "linear":
+            width = float(np.mean([min(shape[-1], metric.n_components or stimuli, stimuli) for shape in job.shapes]))
+            # Operations per representation; packing a triangle costs about as much as 200 per entry.
+            by_neurons = count * stimuli * width**2
+            by_stimuli = stimuli**2 * (width + count + 200)
+            if by_neurons < by_stimuli or 4 * count * stimuli * (stimuli - 2 * width) > _SPARE_MEMORY:
+                return NeuronComparer(metric, self.responses, job)
+        require_square(stimuli, "Gram matrix")
+        return VectorComparer(self.triangle, metric.ground, job)
 
 
 @dataclass
@@ -188,16 +172,18 @@ class NeuronComparer(Comparer):
     """Linear CKA from neurons × neurons products, with no stimuli × stimuli matrix.
 
     For centred A and B with Gram diagonals k and l, the inner product of the Gram matrices is ‖AᵀB‖², and that of the
-    U-centred ones is ‖AᵀB‖² − m/(m − 2) k·l + Σk Σl / ((m − 1)(m − 2)).
+    U-centred ones is ‖AᵀB‖² − m/(m − 2) k·l + Σk Σl / ((m − 1)(m − 2)), for m stimuli.
+    A block's 'cancellation' is the factor by which U-centring shrank each Gram matrix, and so magnified its rounding.
     """
 
     metric: CKA
+    responses: Callable[[Representation], Fit]
     job: Job
 
     device_arrays = ("features",)
 
     def prepare(self, representation: Representation) -> Prepared:
-        fit = _responses(self.metric, representation)
+        fit = self.responses(representation)
         A = narrow_factor(fit.values, centered=fit.centered)
         scale = norm(A)
         A = unit(A, scale)
@@ -205,7 +191,7 @@ class NeuronComparer(Comparer):
         diagonal = np.einsum("ij,ij->i", A, A) if self.metric.debiased else np.zeros(0)
         if self.metric.debiased:
             size = math.sqrt(max(plain**2 + _correction(diagonal @ diagonal, diagonal.sum() ** 2, len(A)), 0))
-            if size * _MOST_SHRINKAGE < plain:
+            if size * _MOST_CANCELLATION < plain:
                 size = math.hypot(*map(norm, _u_centered_rows(A)))
                 size *= size > len(A) * EPS * plain
         require_variance(size, self.metric.ground, fit.label)
@@ -213,7 +199,7 @@ class NeuronComparer(Comparer):
             "features": unit(A, math.sqrt(size), self.job.precision).T,
             "diagonal": unit(diagonal, size),
             "norm": size * scale**2,
-            "shrinkage": plain / size if size else 1.0,
+            "cancellation": plain / size if size else 1.0,
         }
 
     def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
@@ -227,7 +213,7 @@ class NeuronComparer(Comparer):
 
         def residual(k: int, sign: float) -> float:
             A, B = to_host(left["features"][int(rows[k])]).T, to_host(right["features"][int(columns[k])]).T
-            if max(left["shrinkage"][rows[k]], right["shrinkage"][columns[k]]) > _MOST_SHRINKAGE:
+            if max(left["cancellation"][rows[k]], right["cancellation"][columns[k]]) > _MOST_CANCELLATION:
                 return math.hypot(*(norm(sign * a - b) for a, b in zip(*map(_u_centered_rows, (A, B)), strict=True)))
             # AAᵀ − BBᵀ, in an orthonormal basis of the columns of both.
             first, second = np.hsplit(qr_factor(np.hstack([A, B])), [A.shape[1]])
@@ -237,7 +223,7 @@ class NeuronComparer(Comparer):
                 square += _correction(change @ change, change.sum() ** 2, len(change))
             return math.sqrt(max(square, 0))
 
-        amplification = left["shrinkage"][rows] * right["shrinkage"][columns]
+        amplification = left["cancellation"][rows] * right["cancellation"][columns]
         angles = to_angles(cosines, self.job.precision, residual, amplification=amplification)
         return from_angles(self.metric.ground, angles, left["norm"][rows], right["norm"][columns])
 
@@ -252,7 +238,7 @@ class NeuronComparer(Comparer):
         )
 
 
-def u_center(gram: Array) -> Array:
+def _u_center(gram: Array) -> Array:
     """U-centre a symmetric matrix in place."""
     np.fill_diagonal(gram, 0)
     offsets = _offsets(gram.sum(axis=0))

@@ -11,10 +11,9 @@ from shapemetrics.core.spec import option, required_option
 from shapemetrics.metrics.features.linear import first_steps
 from shapemetrics.metrics.groups.base import Solver
 from shapemetrics.metrics.groups.orthogonal import OrthogonalSolver
-from shapemetrics.metrics.groups.shifts import Grid, ShiftSolver
 from shapemetrics.metrics.linear import Whitened
 from shapemetrics.metrics.methods.aligned import AlignedMethod
-from shapemetrics.metrics.methods.shifted import ShiftMethod
+from shapemetrics.metrics.methods.shifted import Grid, ShiftMethod, ShiftSolver
 from shapemetrics.metrics.methods.space import AlignedSpace, GeometricMetric
 from shapemetrics.support.checks import check_choice
 from shapemetrics.support.errors import InputError
@@ -68,8 +67,8 @@ class Convolutional(Whitened):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(
-            layout=check_choice("layout", self.layout, ("nhwc", "nchw")),
-            spatial=check_choice("spatial", self.spatial, ("fixed", "shift", "flatten")),
+            layout=check_choice("layout", self.layout, _CHANNEL_AXIS),
+            spatial=check_choice("spatial", self.spatial, _SPATIAL),
         )
 
     def on_features(self) -> GeometricMetric:
@@ -97,10 +96,6 @@ class GridSpace(AlignedSpace):
 
     def group(self, shape: Shape) -> Solver:
         return ShiftSolver(self._grid(shape)) if self.metric.spatial == "shift" else OrthogonalSolver()
-
-    def settled(self, shapes: Mapping[str, Shape]) -> GeometricMetric:
-        # There is no width to settle, and these shapes may not even have a grid.
-        return self.metric
 
     def _grid(self, shape: Shape) -> Grid:
         return (shape[2], shape[3]) if self.metric.layout == "nchw" else (shape[1], shape[2])

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -11,9 +10,8 @@ from shapemetrics.core.metric import Method, Metric
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import option
 from shapemetrics.core.traits import Citation, Description, Traits
-from shapemetrics.metrics.features.base import Fit, fit_steps
 from shapemetrics.metrics.features.kernel import require_square
-from shapemetrics.metrics.features.linear import first_steps
+from shapemetrics.metrics.features.linear import fit_first_steps
 from shapemetrics.metrics.methods.options import check_optional_count, preparation
 from shapemetrics.metrics.methods.unaligned import UnalignedMethod
 from shapemetrics.numerics.linalg import narrow_factor, norm, qr_factor
@@ -67,55 +65,49 @@ class Riemannian(Metric):
             (_SHAHBAZI,),
             preparation(center=self.center, n_components=self.n_components),
         )
-        return UnalignedMethod(
-            self,
-            Traits(takes="responses", kind="distance"),
-            description,
-            None,
-            partial(_gram, self),
-            partial(_comparer, self),
-        )
+        return RiemannianMethod(self, Traits(takes="responses", kind="distance"), description, space=None)
+
+
+class RiemannianMethod(UnalignedMethod):
+    metric: Riemannian
+
+    def matrix(self, representation: Representation) -> Array:
+        require_square(len(representation.values), "Gram matrix")
+        factor, scale = _factor(self.metric, representation)
+        return scale**2 * (factor @ factor.T + np.eye(len(factor)))
+
+    def in_sample(self, job: Job) -> Comparer:
+        stimuli = job.shapes[0][0]
+        widest = min(max(shape[-1] for shape in job.shapes), self.metric.n_components or stimuli)
+        if 4 * widest <= stimuli:
+            return SpanComparer(self.metric, widest)
+        require_square(stimuli, "Gram matrix")
+        return GramComparer(self.metric)
 
 
 def _factor(metric: Riemannian, representation: Representation) -> tuple[Array, float]:
-    """F and c with K = c²(FFᵀ + I)."""
-    start = Fit.start(representation)
-    fit = fit_steps(first_steps(metric.center, metric.n_components), start, any_basis=True)
+    """F, of stimuli × columns, and the number c for which the regularised Gram matrix is K = c²(FFᵀ + I)."""
+    fit = fit_first_steps(representation, metric.center, metric.n_components)
     scale = norm(fit.values) * math.sqrt(metric.ridge / len(fit.values))
     if not scale:
         raise InputError(f"{fit.label!r} has no variance, so its Gram matrix has no inverse. Leave it out.")
     return narrow_factor(fit.values, centered=fit.centered) / scale, scale
 
 
-def _gram(metric: Riemannian, representation: Representation) -> Array:
-    require_square(len(representation.values), "Gram matrix")
-    factor, scale = _factor(metric, representation)
-    return scale**2 * (factor @ factor.T + np.eye(len(factor)))
-
-
-def _comparer(metric: Riemannian, job: Job) -> Comparer:
-    stimuli = job.shapes[0][0]
-    widest = min(max(shape[-1] for shape in job.shapes), metric.n_components or stimuli)
-    if 4 * widest <= stimuli:
-        return SpanComparer(metric, widest)
-    require_square(stimuli, "Gram matrix")
-    return GramComparer(metric)
-
-
 @dataclass
 class GramComparer(Comparer):
-    """With K = LLᵀ, the eigenvalues are the squared singular values of Lx⁻¹Ly."""
+    """With Cholesky factors K = LLᵀ, the eigenvalues of Kx⁻¹Ky are the squared singular values of Lx⁻¹Ly."""
 
     metric: Riemannian
 
     def prepare(self, representation: Representation) -> Prepared:
         factor, scale = _factor(self.metric, representation)
         root = _root(factor)
-        return {"root": root.T, "inverse": np.linalg.inv(root), "scale": math.log(scale)}
+        return {"root": root.T, "inverse": np.linalg.inv(root), "log scale": math.log(scale)}
 
     def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
         quotients = cross_products(left["inverse"], right["root"], rows, columns)
-        return _distances(quotients, right["scale"][columns] - left["scale"][rows], quotients.shape[1])
+        return _distances(quotients, right["log scale"][columns] - left["log scale"][rows], quotients.shape[1])
 
     def cost(self, shape: Shape) -> Cost:
         size = 8 * shape[0] ** 2
@@ -124,20 +116,20 @@ class GramComparer(Comparer):
 
 @dataclass
 class SpanComparer(Comparer):
-    """With few neurons: outside the span of both sides' columns, each Gram matrix is its ridge alone."""
+    """For few neurons: the same in a basis of both sides' columns, outside which each K is its ridge alone."""
 
     metric: Riemannian
     widest: int
 
     def prepare(self, representation: Representation) -> Prepared:
         factor, scale = _factor(self.metric, representation)
-        return {"factor": factor, "scale": math.log(scale)}
+        return {"factor": factor, "log scale": math.log(scale)}
 
     def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
         both = np.concatenate([left["factor"][rows], right["factor"][columns]], axis=2)
         first, second = np.split(qr_factor(both), [left["factor"].shape[2]], axis=2)
         quotients = np.linalg.solve(_root(first), _root(second))
-        return _distances(quotients, right["scale"][columns] - left["scale"][rows], both.shape[1])
+        return _distances(quotients, right["log scale"][columns] - left["log scale"][rows], both.shape[1])
 
     def cost(self, shape: Shape) -> Cost:
         size = 8 * shape[0] * self.widest
@@ -149,7 +141,7 @@ def _root(factors: Array) -> Array:
     identity = np.eye(factors.shape[-2])
     if np.einsum("...ij,...ij", factors, factors).max() < 1e7:
         return np.linalg.cholesky(factors @ factors.mT + identity)
-    # Beside so large a product the identity would lose its digits.
+    # Added to so large a product, the identity would lose its digits. The QR factor of [Fᵀ; I] avoids the sum.
     stacked = np.concatenate([factors.mT, np.broadcast_to(identity, (*factors.shape[:-2], *identity.shape))], axis=-2)
     return qr_factor(stacked).mT
 

@@ -1,7 +1,6 @@
 """Representational similarity analysis, as an angle."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -11,15 +10,14 @@ from shapemetrics.core.metric import Method
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import option
 from shapemetrics.core.traits import Citation, Description, Ground
-from shapemetrics.metrics.features.base import Fit, fit_steps
 from shapemetrics.metrics.features.kernel import require_square
-from shapemetrics.metrics.features.linear import first_steps
-from shapemetrics.metrics.methods.ground import check_ground, ground_traits, require_variance
+from shapemetrics.metrics.features.linear import fit_first_steps
+from shapemetrics.metrics.methods.ground import check_ground, ground_traits
 from shapemetrics.metrics.methods.options import check_optional_count, preparation
 from shapemetrics.metrics.methods.space import GeometricMetric
 from shapemetrics.metrics.methods.unaligned import PairSpace, UnalignedMethod, VectorComparer
 from shapemetrics.metrics.shape_metric import ground_metric
-from shapemetrics.numerics.linalg import EPS, norm
+from shapemetrics.numerics.linalg import EPS
 from shapemetrics.support.checks import check_choice
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array
@@ -86,26 +84,29 @@ class RSA(GeometricMetric):
             (_KRIEGESKORTE,),
             preparation(n_components=self.n_components),
         )
-        traits, features = ground_traits(self.ground, scale_free=True), partial(_features, self)
-        return UnalignedMethod(self, traits, description, PairSpace(self, features), features, partial(_comparer, self))
+        return RSAMethod(self, ground_traits(self.ground, scale_free=True), description, PairSpace(self))
 
 
-def _features(metric: RSA, representation: Representation) -> Array:
-    vector = _vector(metric, representation)
-    require_variance(norm(vector), metric.ground, representation.label)
-    return vector[:, None]
+class RSAMethod(UnalignedMethod):
+    metric: RSA
 
+    def in_sample(self, job: Job) -> Comparer:
+        require_square(job.shapes[0][0], "dissimilarity matrix")
+        return VectorComparer(self.vector, self.metric.ground, job)
 
-def _vector(metric: RSA, representation: Representation) -> Array:
-    """The dissimilarities of all pairs of stimuli, or their ranks, less their mean."""
-    values = _dissimilarities(metric, representation)
-    # All equal, but for rounding: two stimuli, or the corners of a regular simplex. The entries' rounding averages
-    # out over neurons.
-    noise = max(_TIED, 4 * representation.eps / representation.shape[-1] ** 0.5)
-    if not len(values) or np.ptp(values) <= noise * values.max():
-        return np.zeros(max(len(values), 1))
-    values = _ranks(values) if metric.method == "spearman" else values
-    return values - values.mean()
+    def matrix(self, representation: Representation) -> Array:
+        return self.vector(representation)[:, None]
+
+    def vector(self, representation: Representation) -> Array:
+        """The dissimilarities of all pairs of stimuli, or their ranks, less their mean."""
+        values = _dissimilarities(self.metric, representation)
+        # They may all be equal but for rounding, as for two stimuli or the corners of a regular simplex. The rounding
+        # of the responses averages out over neurons.
+        noise = max(_TIED, 4 * representation.eps / representation.shape[-1] ** 0.5)
+        if not len(values) or np.ptp(values) <= noise * values.max():
+            return np.zeros(max(len(values), 1))
+        values = _ranks(values) if self.metric.method == "spearman" else values
+        return values - values.mean()
 
 
 def _dissimilarities(metric: RSA, representation: Representation) -> Array:
@@ -114,8 +115,8 @@ def _dissimilarities(metric: RSA, representation: Representation) -> Array:
     X, label = representation.matrix(), representation.label
     require_square(len(X), f"dissimilarity matrix of {label!r}")
     if metric.dissimilarity == "euclidean":
-        fit = fit_steps(first_steps(True, metric.n_components), Fit.start(representation), any_basis=True)
-        # Differences of the responses as they came are exact where ties matter most: for counts.
+        fit = fit_first_steps(representation, True, metric.n_components)
+        # Centring would round counts, and so break their ties. It serves to zero responses that vary only by rounding.
         return pdist(X if metric.n_components is None and fit.values.any() else fit.values)
     patterns = X - X.mean(axis=1, keepdims=True)
     spreads = np.linalg.norm(patterns, axis=1)
@@ -129,11 +130,6 @@ def _dissimilarities(metric: RSA, representation: Representation) -> Array:
     # 1 − r is half the squared distance between standardised patterns, and keeps its digits near 0.
     halves = pdist(patterns / spreads[:, None], "sqeuclidean") / 2
     return np.where(halves > _TIED**2, halves, 0)
-
-
-def _comparer(metric: RSA, job: Job) -> Comparer:
-    require_square(job.shapes[0][0], "dissimilarity matrix")
-    return VectorComparer(partial(_vector, metric), metric.ground, job)
 
 
 def _ranks(values: Array) -> Array:

@@ -21,8 +21,7 @@ from shapemetrics.metrics.features.base import Fit
 from shapemetrics.metrics.features.linear import centered
 from shapemetrics.metrics.groups.base import Solver
 from shapemetrics.metrics.methods.ground import require_variance, unit
-from shapemetrics.metrics.methods.space import AlignedSpace
-from shapemetrics.metrics.methods.unseen import restrict
+from shapemetrics.metrics.methods.space import AlignedSpace, restrict
 from shapemetrics.numerics.linalg import narrow_factor, norm
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
@@ -172,7 +171,7 @@ def _has_full_rank(fit: Fit) -> bool:
     if fit.values.shape[1] >= len(fit.values):
         return False
     gram = fit.values.T @ fit.values
-    gram.flat[:: len(gram) + 1] -= max(4 * fit.floor.noise**2, 1e-10 * np.trace(gram))
+    gram.flat[:: len(gram) + 1] -= max(4 * fit.cutoff.noise**2, 1e-10 * np.trace(gram))
     try:
         np.linalg.cholesky(gram)
     except np.linalg.LinAlgError:

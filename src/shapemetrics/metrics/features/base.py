@@ -1,7 +1,7 @@
 """What a feature map is, and how several are chained."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -21,13 +21,15 @@ class Fit:
     """The features of the fitting stimuli so far, and the way to give new stimuli the same treatment."""
 
     label: str
+    # Stimuli × features.
     values: Array
+    # The machine epsilon of the coarsest type that the values have passed through.
     eps: float
-    floor: RankCutoff
+    cutoff: RankCutoff
     transform: Transform
     # The columns sum to zero.
     centered: bool = False
-    # The features are the same for every representation of this rank.
+    # Full whitening at full rank: every such representation has the same features, up to rotation.
     vacuous: bool = False
 
     @classmethod
@@ -94,6 +96,9 @@ class BuiltIn(FeatureMap):
     @abstractmethod
     def _fit(self, data: Fit, any_basis: bool) -> Fit: ...
 
+    def _width(self, stimuli: int, neurons: int) -> int:
+        return neurons
+
 
 Step: TypeAlias = FeatureMap | Callable[[Array], Array]
 
@@ -110,29 +115,24 @@ def check_steps(features: object) -> Step | tuple[Step, ...]:
     return steps[0] if len(steps) == 1 else steps
 
 
-def fit_steps(steps: Iterable[Step], data: Fit, *, any_basis: bool) -> Fit:
-    """Fit each step on what the one before gave."""
-    chain = list(steps)
-    for position, step in enumerate(chain, start=1):
-        last = position == len(chain)
-        data = _fit_step(step, data, any_basis and last)
+def fit_steps(steps: Sequence[Step], data: Fit, *, any_basis: bool = False) -> Fit:
+    """Fit each step on what the one before gave. `any_basis` frees the coordinates of the last step only."""
+    for position, step in enumerate(steps, start=1):
+        if isinstance(step, FeatureMap):
+            data = step._fit(data, any_basis and position == len(steps))  # noqa: SLF001 (hooks of a public class)
+        else:
+            data = _apply(step, data)
     return data
 
 
-def output_width(steps: Iterable[Step], stimuli: int, neurons: int) -> int | None:
+def output_width(steps: Sequence[Step], stimuli: int, neurons: int) -> int | None:
     """The most features that a chain of steps can give, or None where that does not follow from the shape."""
     width: int | None = neurons
     for step in steps:
         if not (width and isinstance(step, FeatureMap)):
             return None
-        width = step._width(stimuli, width)  # noqa: SLF001 (users subclass FeatureMap, so its hooks are private)
+        width = step._width(stimuli, width)  # noqa: SLF001 (hooks of a public class)
     return width
-
-
-def _fit_step(step: Step, data: Fit, any_basis: bool) -> Fit:
-    if isinstance(step, FeatureMap):
-        return step._fit(data, any_basis)  # noqa: SLF001 (as above)
-    return _apply(step, data)
 
 
 def _apply(function: Callable[[Array], Array], data: Fit) -> Fit:
@@ -150,5 +150,5 @@ def _apply(function: Callable[[Array], Array], data: Fit) -> Fit:
 
     features = checked(data.values)
     eps = max(data.eps, features.eps)
-    changes = {"eps": eps, "floor": RankCutoff.of(features.values, eps), "centered": False, "vacuous": False}
+    changes = {"eps": eps, "cutoff": RankCutoff.of(features.values, eps), "centered": False, "vacuous": False}
     return data.then(features.values, lambda new: (checked(new).values, 0.0), **changes)

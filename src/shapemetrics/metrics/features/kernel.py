@@ -76,6 +76,7 @@ class FittedKernel:
     label: str
 
     def between(self, X: Array, Y: Array) -> Array:
+        """The matrix of k(x, y), for the rows of X and of Y. The caller may write to it."""
         if callable(self.kernel):
             return self._call(self.kernel, X, Y)
         if self.kernel == "linear":
@@ -124,6 +125,7 @@ def fit_kernel(options: Any, X: Array, label: str) -> FittedKernel:
 
 
 def _squared_distances(X: Array, Y: Array) -> Array:
+    """‖x − y‖² between rows, as ‖x‖² + ‖y‖² − 2x·y, which is one matrix product."""
     from scipy.spatial.distance import cdist
 
     origin = Y.mean(axis=0)
@@ -177,7 +179,7 @@ class KernelPCA(BuiltIn):
     def _fit(self, data: Fit, any_basis: bool) -> Fit:
         data = kernel_input(self.kernel, data, self.center)
         if self.kernel == "linear":
-            return replace(data, floor=RankCutoff(data.floor.noise, KERNEL_RANK_TOLERANCE))
+            return replace(data, cutoff=RankCutoff(data.cutoff.noise, KERNEL_RANK_TOLERANCE))
         X, kernel = data.values, fit_kernel(self, data.values, data.label)
         gram = kernel.between(X, X)
         means, noise = gram.mean(axis=0), 2 * EPS * norm(gram)
@@ -194,17 +196,18 @@ class KernelPCA(BuiltIn):
         singular, vectors = np.sqrt(squares[real]), vectors[:, real]
 
         def step(new: Array) -> tuple[Array, float]:
+            # The Nyström extension. What it misses of each new stimulus's k(x, x) is variance that the fit never saw.
             cross, own = kernel.between(new, X), kernel.diagonal(new)
             if self.center:
                 own = own - 2 * cross.mean(axis=1) + means.mean()
                 cross = cross - cross.mean(axis=1, keepdims=True) - means + means.mean()
             features = cross @ (vectors / singular)
-            # Coordinates below the tolerance are noise, which must not be set against the true total.
+            # Coordinates below the tolerance are noise, which would be subtracted from the exact total.
             features[:, singular < 1e-7 * singular[0]] = 0
             return features, max(own.sum() - norm(features) ** 2, 0.0)
 
-        floor = RankCutoff(np.sqrt(noise), KERNEL_RANK_TOLERANCE)
-        return data.then(vectors * singular, step, floor=floor, centered=self.center)
+        cutoff = RankCutoff(np.sqrt(noise), KERNEL_RANK_TOLERANCE)
+        return data.then(vectors * singular, step, cutoff=cutoff, centered=self.center)
 
     def _width(self, stimuli: int, neurons: int) -> int:
         return neurons if self.kernel == "linear" else stimuli

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from shapemetrics.core.representation import Representation
 from shapemetrics.metrics.features.base import BuiltIn, Fit, fit_steps, gain
 from shapemetrics.numerics.linalg import norm, pad_columns, thin_svd
 from shapemetrics.numerics.rank import RankCutoff, check_rank_tolerance
@@ -27,9 +28,6 @@ class Identity(BuiltIn, saved_as="features.Identity"):
 
     def _fit(self, data: Fit, any_basis: bool) -> Fit:
         return data
-
-    def _width(self, stimuli: int, neurons: int) -> int:
-        return neurons
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,12 +52,9 @@ class Center(BuiltIn):
             correction = weights @ values
             values -= correction
             size = norm(values)
-        if data.floor.hides(values, size):
+        if data.cutoff.hides(values, size):
             values[:] = 0
         return data.then(values, lambda new: (new - mean - correction, 0.0), centered=True)
-
-    def _width(self, stimuli: int, neurons: int) -> int:
-        return neurons
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,9 +87,9 @@ class PCA(BuiltIn):
         left, singular, right = thin_svd(data.values, centered=data.centered)
         kept = slice(self.n_components)
         axes, width = right[:, kept], self._width(*data.values.shape)
-        # Components that are discarded on request are not "never seen".
-        whole = data.floor.above(singular).sum() <= self.n_components
-        if not whole and singular[self.n_components - 1] - singular[self.n_components] <= data.floor.noise:
+        # New stimuli's variance off these axes counts as unseen only if the fitting stimuli had none there.
+        whole = data.cutoff.above(singular).sum() <= self.n_components
+        if not whole and singular[self.n_components - 1] - singular[self.n_components] <= data.cutoff.noise:
             note(
                 f"Principal components {self.n_components} and {self.n_components + 1} have the same variance, so "
                 "which of them is kept is arbitrary. Choose another n_components.",
@@ -103,7 +98,7 @@ class PCA(BuiltIn):
 
         def step(new: Array) -> tuple[Array, float]:
             scores = new @ axes
-            return pad_columns(scores, width), outside(new, scores, axes) if whole else 0.0
+            return pad_columns(scores, width), missed_variance(new, scores, axes) if whole else 0.0
 
         return data.then(pad_columns(left[:, kept] * singular[kept], width), step)
 
@@ -139,13 +134,13 @@ class Whiten(BuiltIn):
     def _fit(self, data: Fit, any_basis: bool) -> Fit:
         data = centered(data, self.center)
         if self.rank_tolerance is not None:
-            data = replace(data, floor=RankCutoff(0.0, self.rank_tolerance))
+            data = replace(data, cutoff=RankCutoff(0.0, self.rank_tolerance))
         if self.alpha == 1 or not data.values.any():
             return data
         left, singular, right = thin_svd(data.values, centered=data.centered)
         # Centring leaves at most m − 1 directions, whatever rounding says.
         most = len(left) - data.centered
-        rank = min(int(data.floor.above(singular).sum()), most)
+        rank = min(int(data.cutoff.above(singular).sum()), most)
         if rank == 0:
             return data.then(np.zeros_like(data.values), lambda new: (np.zeros_like(new), norm(new) ** 2))
         axes, singular = right[:, :rank], singular[:rank]
@@ -155,13 +150,14 @@ class Whiten(BuiltIn):
         def step(new: Array) -> tuple[Array, float]:
             scores = new @ axes
             features = scores * (whitened / singular)
-            dropped = outside(new, scores, axes) * gain(singular, whitened) ** 2
+            dropped = missed_variance(new, scores, axes) * gain(singular, whitened) ** 2
             return features if any_basis else features @ axes.T, dropped
 
         return data.then(
             values if any_basis else values @ axes.T,
             step,
-            floor=RankCutoff(whitened[-1] / 2 if any_basis else RankCutoff.of(values, 0).noise),
+            # In their own basis all columns are real. In the neurons', the missing directions hold our rounding.
+            cutoff=RankCutoff(whitened[-1] / 2 if any_basis else RankCutoff.of(values, 0).noise),
             vacuous=self.alpha == 0 and rank == most,
         )
 
@@ -169,16 +165,14 @@ class Whiten(BuiltIn):
         scale = np.sqrt(np.mean(singular**2)) if self.whitening == "relative" else 1.0
         return scale**self.alpha * (self.alpha * singular / scale + (1 - self.alpha))
 
-    def _width(self, stimuli: int, neurons: int) -> int:
-        return neurons
-
 
 def centered(data: Fit, center: bool) -> Fit:
-    return fit_steps([Center()], data, any_basis=False) if center else data
+    """The fit after `Center`, if `center` asks for that."""
+    return fit_steps([Center()], data) if center else data
 
 
-def outside(values: Array, scores: Array, axes: Array) -> float:
-    """The squared norm of the part of `values` that the orthonormal `axes` miss."""
+def missed_variance(values: Array, scores: Array, axes: Array) -> float:
+    """The squared norm of the part of `values` that the orthonormal `axes` miss, given `scores = values @ axes`."""
     return 0.0 if axes.shape[0] == axes.shape[1] else norm(values - scores @ axes.T) ** 2
 
 
@@ -187,3 +181,7 @@ def first_steps(center: bool, n_components: int | None) -> tuple[BuiltIn, ...]:
     if n_components is not None:
         return (PCA(n_components, center=center),)
     return (Center(),) if center else ()
+
+
+def fit_first_steps(representation: Representation, center: bool, n_components: int | None) -> Fit:
+    return fit_steps(first_steps(center, n_components), Fit.start(representation))

@@ -63,11 +63,11 @@ class Solver(ABC):
     fixed_width: ClassVar[bool] = True
     # A collection may be padded to its widest member without being asked.
     pads: ClassVar[bool] = True
-    # The maps mix neurons freely, so that what a fit has not seen are directions, not single neurons.
+    # The maps mix neurons freely, so what a fit has not seen is a set of directions, not of single neurons.
     mixes: ClassVar[bool] = False
     # The maps form a group, so that aligned shapes can be averaged.
     is_group: ClassVar[bool] = True
-    # That is a user's word only, which `check_metric` tries.
+    # Only a user says that they do, so `check_metric` tests that they are closed under products.
     unproven: ClassVar[bool] = False
     # The identity is the only map.
     trivial: ClassVar[bool] = False

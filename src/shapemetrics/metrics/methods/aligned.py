@@ -20,13 +20,13 @@ from shapemetrics.core.representation import Representation
 from shapemetrics.metrics.features.base import Fit
 from shapemetrics.metrics.groups.base import BestMap, CrossProducts, Solver
 from shapemetrics.metrics.methods.ground import ANGLE_ERROR, from_angles, require_variance, to_angles, unit
-from shapemetrics.metrics.methods.space import AlignedSpace
-from shapemetrics.metrics.methods.unseen import new_features, restrict
+from shapemetrics.metrics.methods.space import AlignedSpace, new_features, restrict
 from shapemetrics.numerics.linalg import is_triangular, narrow_factor, norm, pad_columns
 from shapemetrics.numerics.products import cross_products, to_host, triangular_products
 from shapemetrics.support.types import Array, Shape
 
-# Numbers of stimuli at which skipping a triangle's zeros pays. Beyond, float32 sums would need splitting.
+# The numbers of stimuli at which triangular features are multiplied without their zeros. With fewer it does not
+# pay, and with more, float32 sums would have to be split.
 _WORTH_TRIANGLES = range(200, 2049)
 # The attributes of an alignment that are those of its fitted map.
 _MAPS = ("rotation", "matching", "signs", "plan", "shift")
@@ -39,7 +39,7 @@ class AlignedMethod(Method):
     space: AlignedSpace
 
     def bind(self, shapes: Mapping[str, Shape]) -> Metric:
-        return self.space.settled(shapes)
+        return self.space.bind(shapes)
 
     def check(self, shapes: Mapping[str, Shape]) -> None:
         self.space.check(shapes)
@@ -131,7 +131,7 @@ class HeldOutComparer(ShapeComparer):
         responses = self.space.matrix(representation.test)
         test = new_features(fit, responses, self.space.ground, keep_unmatched=self.job.keep_unmatched)
         return {
-            # Always float64: away from the optimum, an error in the fitted map is an error in the distance.
+            # Always float64: the map is not optimal for held-out stimuli, so its errors reach the distance in full.
             "features": unit(fit.values, size).T,
             "test": unit(test.values, test.norm, self.job.precision).T,
             "norm": test.norm * self.group.weight(width),
@@ -143,14 +143,15 @@ class HeldOutComparer(ShapeComparer):
     def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
         def residual(k: int, sign: float) -> float:
             i, j = rows[k], columns[k]
-            match = self.group.align(member(left, "features", i), member(right, "features", j))
-            matched = match.residual(sign * member(left, "test", i), member(right, "test", j))
+            best_map = self.group.align(member(left, "features", i), member(right, "features", j))
+            matched = best_map.residual(sign * member(left, "test", i), member(right, "test", j))
             return math.sqrt(matched**2 + left["unmatched"][i] + right["unmatched"][j])
 
         angles = to_angles(self._cosines(left, right, rows, columns), self.job.precision, residual)
         return from_angles(self.space.ground, angles, left["norm"][rows], right["norm"][columns])
 
     def _cosines(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
+        """⟨A, BT⟩ of each pair's held-out features, at the T that is best for its fitting ones."""
         fitting, testing = (self._batch(left, right, rows, columns, name).trimmed() for name in ("features", "test"))
         maps = map(self.group.solve, fitting)
         return np.array([np.einsum("ij,ji", C, T) for C, T in zip(testing, maps, strict=True)])
@@ -170,15 +171,15 @@ class ShapeAlignment(AlignmentWithMaps):
         for fit in self._fits:
             require_variance(norm(fit.values), self._space.ground, fit.label)
         self._group.require_comparable({repr(fit.label): fit.values.shape[1] for fit in self._fits})
-        self._match = self._solve(self._fits)
+        self._best_map = self._solve(self._fits)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Fits hold closures, which do not pickle, and fitting is deterministic.
         return type(self), (self.metric, *self._pair)
 
     def __getattr__(self, name: str) -> Any:
-        if name in _MAPS and hasattr(self._match, name):
-            return getattr(self._match, name)
+        if name in _MAPS and hasattr(self._best_map, name):
+            return getattr(self._best_map, name)
         raise AttributeError(f"This alignment has no {name!r}. Which maps are fitted depends on the metric's group.")
 
     def _solve(self, fits: list[Fit]) -> BestMap:
@@ -193,29 +194,29 @@ class ShapeAlignment(AlignmentWithMaps):
     def _features(self, *pair: Representation) -> tuple[Array, Array, BestMap]:
         """Both sides' features before the group's map, and that map."""
         if [one.content_hash() for one in pair] == self._hashes:
-            return self._fits[0].values, self._fits[1].values, self._match
-        fits, match = self._restricted
+            return self._fits[0].values, self._fits[1].values, self._best_map
+        fits, best_map = self._restricted
         A, B = (
             new_features(fit, self._space.matrix(one), self._space.ground).values
             for fit, one in zip(fits, pair, strict=True)
         )
-        return A, B, match
+        return A, B, best_map
 
     def _transform(self, first: Representation, second: Representation) -> tuple[Array, Array]:
-        A, B, match = self._features(first, second)
-        moved = match.apply(B)
+        A, B, best_map = self._features(first, second)
+        moved = best_map.apply(B)
         padded = pad_columns(A, moved.shape[1]).copy()
         return self._space.restore(padded, first.shape), self._space.restore(moved, second.shape)
 
     def _distance(self, first: Representation, second: Representation) -> float:
-        A, B, match = self._features(first, second)
+        A, B, best_map = self._features(first, second)
         a, b = unit(A, norm(A)), unit(B, norm(B))
-        angle = 2 * math.atan2(match.residual(a, b), match.residual(-a, b))
+        angle = 2 * math.atan2(best_map.residual(a, b), best_map.residual(-a, b))
         norms = (norm(side) * self._group.weight(side.shape[1]) for side in (A, B))
         return float(from_angles(self._space.ground, angle, *norms))
 
     def _stages(self, first: Representation, second: Representation) -> tuple[Array, Array, Array]:
-        A, B, match = self._features(first, second)
+        A, B, best_map = self._features(first, second)
         angular = self._space.ground == "angular"
         a, b = (norm(side) * self._group.weight(side.shape[1]) if angular else 1.0 for side in (A, B))
-        return A / a, B / b, match.apply(B) / b
+        return A / a, B / b, best_map.apply(B) / b

@@ -11,16 +11,14 @@ from shapemetrics.support.checks import check_choice
 from shapemetrics.support.errors import TooFewStimuliError
 from shapemetrics.support.types import Array
 
-GROUNDS: tuple[Ground, ...] = ("angular", "euclidean")
-
 # The share of the promised accuracy (1e-7 and 1e-4 radians) that a shortcut may use up.
 ANGLE_ERROR = {"float64": 5e-8, "float32": 2e-5}
 # Within this angle of 0 or π, a cosine holds too few of the angle's digits.
-_DELICATE = {"float64": 2e-3, "float32": 0.15}
+_UNRESOLVED = {"float64": 2e-3, "float32": 0.15}
 
 
 def check_ground(ground: object) -> Ground:
-    return check_choice("ground", ground, GROUNDS)
+    return check_choice("ground", ground, ("angular", "euclidean"))
 
 
 def require_variance(norm: float, ground: Ground, label: str, where: str = "") -> None:
@@ -43,13 +41,14 @@ def from_angles(ground: Ground, angles: Any, left_norms: Any, right_norms: Any) 
 def to_angles(
     cosines: Array, precision: str, residual: Callable[[int, float], float], *, amplification: Array | float = 1.0
 ) -> Array:
-    """Angles from cosines, which cannot resolve those near 0 or π. In float32, such an angle is NaN.
+    """Each pair's angle from its cosine, except near 0 and π, where arccos loses half of the digits.
 
-    In float64 it comes from `residual(k, sign)`, the norm of sign·A − BT for the aligned unit features of pair k.
+    There a float32 job gets NaN, which asks for float64. A float64 job takes the angle from the chord
+    `residual(k, sign)`: the norm of sign·A − BT, for the aligned unit features of pair k.
     `amplification` is how many times the usual rounding error the cosines carry.
     """
     angles = np.arccos(np.clip(cosines, -1, 1))
-    for k in np.flatnonzero(2 - 2 * np.abs(cosines) < (_DELICATE[precision] * amplification) ** 2):
+    for k in np.flatnonzero(2 - 2 * np.abs(cosines) < (_UNRESOLVED[precision] * amplification) ** 2):
         sign = math.copysign(1, cosines[k])
         nearest = 2 * math.asin(min(residual(int(k), sign) / 2, 1)) if precision == "float64" else math.nan
         angles[k] = nearest if sign > 0 else math.pi - nearest

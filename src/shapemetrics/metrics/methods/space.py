@@ -1,22 +1,28 @@
-"""The geometry of a metric that is d(X, Y) = min over T in a group of ground(φ(X), φ(Y)T)."""
+"""The parts of a metric that is d(X, Y) = min over T in a group of ground(φ(X), φ(Y)T), and φ on held-out stimuli."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+import numpy as np
+
 from shapemetrics.core.metric import Metric, method_of
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import UserCode
 from shapemetrics.core.traits import Ground
 from shapemetrics.metrics.features.base import Fit, Step, fit_steps, output_width
+from shapemetrics.metrics.features.linear import missed_variance
 from shapemetrics.metrics.groups.base import Solver
 from shapemetrics.metrics.methods.ground import require_variance
-from shapemetrics.numerics.linalg import norm, pad_columns
+from shapemetrics.numerics.linalg import norm, pad_columns, thin_svd
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.memory import require_memory
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
+
+# The share of held-out variance that may be dropped without a warning.
+_NOTABLE_SHARE = 0.1
 
 
 class GeometricMetric(Metric):
@@ -102,6 +108,7 @@ class AlignedSpace(Space):
         return representation.matrix()
 
     def matrix_shape(self, shape: Shape) -> tuple[int, int]:
+        """The shape of `matrix`, from that of the responses."""
         return shape[0], shape[-1]
 
     @property
@@ -112,6 +119,7 @@ class AlignedSpace(Space):
         return self._known_solver()
 
     def _known_solver(self) -> Solver:
+        # Calling `UserCode` raises the error that asks for the metric to be built again.
         return self.solver() if isinstance(self.solver, UserCode) else self.solver
 
     def fit(self, representation: Representation, *, any_basis: bool = False, warn: bool = True) -> Fit:
@@ -142,16 +150,16 @@ class AlignedSpace(Space):
         widths = {label: self.unpadded_width(shape) for label, shape in shapes.items()}
         return {label: width for label, width in widths.items() if width is not None}
 
-    def settled(self, shapes: Mapping[str, Shape]) -> GeometricMetric:
+    def bind(self, shapes: Mapping[str, Shape]) -> GeometricMetric:
         """The metric, padded to the widest of these shapes if its group needs one width and it has none."""
-        group = self.group(next(iter(shapes.values())))
+        group = self._known_solver()
         if group.fixed_width and group.pads and self.width is None and (widths := self.widths(shapes)):
             return self.with_width(max(widths.values()))
         return self.metric
 
     def check(self, shapes: Mapping[str, Shape]) -> None:
         """Refuse widths that the group cannot compare."""
-        widths, group = self.widths(shapes), self.group(next(iter(shapes.values())))
+        widths, group = self.widths(shapes), self._known_solver()
         for label, width in widths.items():
             if self.width is None:
                 first = next(iter(widths))
@@ -165,4 +173,58 @@ def require_within_width(width: int, label: str, found: int) -> None:
         raise InputError(
             f"{label!r} has {found} neurons, but the metric's width is {width}. Distances depend on the width, so it "
             f"never grows: compute all of them again with width={found} or more."
+        )
+
+
+def restrict(fit: Fit, group: Solver, *, any_basis: bool = False) -> Fit:
+    """Add a step that drops the directions in which the fitting stimuli do not vary, as no map was learned for them.
+
+    Under a group that does not mix neurons, those directions are the silent neurons.
+    """
+    if not group.mixes:
+        seen = fit.cutoff.above(np.linalg.norm(fit.values, axis=0))
+        return fit.then(fit.values * seen, lambda new: (new * seen, norm(new[:, ~seen]) ** 2))
+    _, singular, axes = thin_svd(fit.values, centered=fit.centered)
+    axes = axes[:, : min(fit.cutoff.above(singular).sum(), len(fit.values) - fit.centered)]
+    if axes.shape[0] == axes.shape[1]:
+        return fit
+
+    def step(new: Array) -> tuple[Array, float]:
+        scores = new @ axes
+        return scores if any_basis and axes.size else scores @ axes.T, missed_variance(new, scores, axes)
+
+    return fit.then(step(fit.values)[0], step)
+
+
+@dataclass(frozen=True, eq=False)
+class NewFeatures:
+    """The features of held-out stimuli."""
+
+    values: Array
+    norm: float
+    # The share of the squared norm that is in no column, and so can match nothing.
+    unmatched: float
+
+
+def new_features(fit: Fit, responses: Array, ground: Ground, *, keep_unmatched: bool = False) -> NewFeatures:
+    """Apply a fit from `restrict` to new stimuli. With `keep_unmatched`, what it drops still counts in the norm."""
+    features, dropped = fit.transform(responses)
+    kept = norm(features) ** 2
+    if kept <= 1e-24 * dropped:
+        features, kept = np.zeros_like(features), 0.0
+    if not keep_unmatched:
+        note_dropped(kept, dropped, fit.label)
+        dropped = 0.0
+    require_variance(kept + dropped, ground, fit.label, " on the held-out stimuli, along the fitted directions")
+    return NewFeatures(features, (kept + dropped) ** 0.5, dropped / (kept + dropped) if dropped else 0.0)
+
+
+def note_dropped(kept: float, dropped: float, label: str) -> None:
+    """Warn if much of the held-out stimuli's squared norm was dropped because the fit never saw its directions."""
+    if dropped > _NOTABLE_SHARE * (kept + dropped):
+        note(
+            f"Over {_NOTABLE_SHARE:.0%} of the variance on the held-out stimuli lies in directions where the "
+            "fitting stimuli have none. It was left out, so the held-out distance describes the rest. "
+            "Use more fitting stimuli, or fewer dimensions with n_components.",
+            label,
         )

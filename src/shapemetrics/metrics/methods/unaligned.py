@@ -1,5 +1,6 @@
 """The method of metrics that compare stimuli × stimuli matrices, and so have no alignment to fit."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from shapemetrics.core.alignment import Alignment
 from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
-from shapemetrics.core.metric import Method, method_of
+from shapemetrics.core.metric import Method, Metric, method_of
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.traits import Ground
 from shapemetrics.metrics.groups.base import IdentitySolver, Solver
@@ -19,21 +20,26 @@ from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
 
 
-@dataclass(frozen=True, eq=False)
 class UnalignedMethod(Method):
-    """On held-out stimuli, such a metric is the ordinary distance there."""
+    """A subclass writes `matrix` and `in_sample`. On held-out stimuli, such a metric is the ordinary distance there."""
 
-    space: "PairSpace | None"
-    # Gives the matrix that is compared. The functions must be picklable, as a module's are, and partials of them.
-    features: Callable[[Representation], Array]
-    in_sample: Callable[[Job], Comparer]
-    # Refuses a label's number of stimuli, if the metric needs more.
-    require_stimuli: Callable[[str, int], None] | None = None
+    @abstractmethod
+    def matrix(self, representation: Representation) -> Array:
+        """What is compared, as `Alignment.transform` shows it: a Gram matrix, say, or a column of dissimilarities."""
+
+    @abstractmethod
+    def in_sample(self, job: Job) -> Comparer:
+        """The comparer for a job without held-out stimuli."""
+
+    def features(self, representation: Representation) -> Array:
+        """The matrix, refused if it is zero where an angle is wanted."""
+        matrix = self.matrix(representation)
+        if self.traits.ground:
+            require_variance(scaled_norm(matrix), self.traits.ground, representation.label)
+        return matrix
 
     def check(self, shapes: Mapping[str, Shape]) -> None:
-        if self.require_stimuli:
-            label, shape = next(iter(shapes.items()))
-            self.require_stimuli(label, shape[0])
+        """Any widths can be compared."""
 
     def comparer(self, job: Job) -> Comparer:
         if not job.held_out:
@@ -41,10 +47,10 @@ class UnalignedMethod(Method):
         name = type(self.metric).__name__
         note(f"{name} fits no alignment, so its held-out distance is its plain one on the test stimuli.")
         shapes = tuple((job.held_out, *shape[1:]) for shape in job.shapes)
-        return OnTest(self.in_sample(replace(job, shapes=shapes, held_out=0)), job.held_out)
+        return HeldOutOnly(self.in_sample(replace(job, shapes=shapes, held_out=0)), job.held_out)
 
     def align(self, first: Representation, second: Representation) -> Alignment:
-        # For the errors of input that has no distance.
+        # Computed only so that input which has no distance is refused here too.
         self.metric.distance(first, second)
         return NoAlignment(self.metric, first, second)
 
@@ -54,11 +60,10 @@ class PairSpace(Space):
     """A space whose features are about pairs of stimuli, and whose group is the identity."""
 
     metric: GeometricMetric
-    feature_map: Callable[[Representation], Array]
     about_pairs = True
 
     def features(self, representation: Representation) -> Array:
-        return self.feature_map(representation)
+        return _features(self.metric, representation)
 
     def group(self, shape: Shape) -> Solver:
         return IdentitySolver()
@@ -68,7 +73,7 @@ class PairSpace(Space):
 class VectorComparer(Comparer):
     """For features that are one long vector each, so that a tile of pairs is one product."""
 
-    # Gives a vector with the inner products of the features, and no more entries than a triangle of stimuli × stimuli.
+    # Flattens the features so that inner products are kept. `cost` allows for a triangle of stimuli × stimuli.
     vector: Callable[[Representation], Array]
     ground: Ground
     job: Job
@@ -96,8 +101,8 @@ class VectorComparer(Comparer):
 
 
 @dataclass
-class OnTest(Comparer):
-    """Runs another comparer on the held-out responses, of which there are `stimuli`."""
+class HeldOutOnly(Comparer):
+    """Runs an in-sample comparer on the held-out responses alone. `stimuli` is their number of rows."""
 
     inner: Comparer
     stimuli: int
@@ -117,9 +122,13 @@ class NoAlignment(Alignment):
     """Its features are the matrices that the metric compares, of whichever stimuli it is given."""
 
     def _transform(self, first: Representation, second: Representation) -> tuple[Array, Array]:
-        method = method_of(self.metric)
-        assert isinstance(method, UnalignedMethod)
-        return method.features(first), method.features(second)
+        return _features(self.metric, first), _features(self.metric, second)
 
     def _distance(self, first: Representation, second: Representation) -> float:
         return self.metric.distance(first, second)
+
+
+def _features(metric: Metric, representation: Representation) -> Array:
+    method = method_of(metric)
+    assert isinstance(method, UnalignedMethod)
+    return method.features(representation)

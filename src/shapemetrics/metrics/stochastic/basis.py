@@ -62,14 +62,14 @@ class Basis:
         origin = spread.means.mean(axis=0) if center else np.zeros(neurons)
         rows = spread.shifted(origin).rows(mean_weight)
         flat, raw = rows.reshape(-1, neurons), spread.rows(1).reshape(-1, neurons)
-        floor = RankCutoff.of(raw, eps)
+        cutoff = RankCutoff.of(raw, eps)
         if not mixes:
-            return cls(origin, None, floor.above(np.linalg.norm(flat, axis=0)), neurons)
+            return cls(origin, None, cutoff.above(np.linalg.norm(flat, axis=0)), neurons)
         _, singular, right = np.linalg.svd(flat, full_matrices=False)
         dimension = min(neurons, n_components or neurons)
         # In sample, only the rounding of our own arithmetic is cut.
         rank = int(np.clip(RankCutoff.of(raw, 0).above(singular).sum(), 1, dimension))
-        seen = floor.above(singular)
+        seen = cutoff.above(singular)
         axes = _break_ties(right[:rank].T.copy(), singular[:rank], rows)
         # Signs that the data decide, so that a random start means the same whatever basis the neurons came in.
         scores = flat @ axes

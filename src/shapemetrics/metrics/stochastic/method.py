@@ -17,8 +17,7 @@ from shapemetrics.core.spec import option
 from shapemetrics.core.traits import Citation, Description, Traits
 from shapemetrics.core.trials import Moments, Trials, labelled_moments
 from shapemetrics.metrics.methods.options import check_optional_count, preparation
-from shapemetrics.metrics.methods.space import require_within_width
-from shapemetrics.metrics.methods.unseen import note_dropped
+from shapemetrics.metrics.methods.space import note_dropped, require_within_width
 from shapemetrics.metrics.stochastic.basis import Basis, FactoredMoments, pad_map
 from shapemetrics.metrics.stochastic.descent import MEMORY
 from shapemetrics.metrics.stochastic.objective import CACHED, Distributions, Objective, ObjectiveCost
