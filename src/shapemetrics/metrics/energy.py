@@ -8,9 +8,9 @@ import numpy as np
 
 from shapemetrics.core.metric import Method
 from shapemetrics.core.representation import Representation
-from shapemetrics.metrics.stochastic.basis import FactoredMoments
-from shapemetrics.metrics.stochastic.method import DistributionModel, StochasticOptions, trial_moments
-from shapemetrics.metrics.stochastic.objective import Distributions, Objective, ObjectiveCost, Slopes
+from shapemetrics.metrics.stochastic.basis import FactoredMoments, trial_moments
+from shapemetrics.metrics.stochastic.method import DistributionModel, StochasticOptions
+from shapemetrics.metrics.stochastic.objective import Distributions, Evaluation, Objective, ObjectiveCost
 from shapemetrics.numerics.linalg import EPS
 from shapemetrics.support.checks import check_flag
 from shapemetrics.support.errors import InputError
@@ -82,12 +82,12 @@ class EnergyModel(DistributionModel):
 
     def distributions(self, rows: Array, unmatched: Array, counts: Array | None, dimension: int) -> Distributions:
         assert counts is not None
-        apart = trials_of(unmatched, counts)
+        apart = _trials(unmatched, counts)
         return {
             "rows": rows,
             "unmatched": np.linalg.norm(apart, axis=-1),
             "counts": counts,
-            "gaps": mean_gaps(np.concatenate([trials_of(rows, counts), apart], axis=-1), counts),
+            "within": _mean_distances(np.concatenate([_trials(rows, counts), apart], axis=-1), counts),
         }
 
     def objective(self, first: Distributions, second: Distributions) -> Objective:
@@ -105,12 +105,12 @@ _NEAR = 1e-3
 _ROUNDING = 16 * EPS
 
 
-def trials_of(rows: Array, counts: Array) -> Array:
+def _trials(rows: Array, counts: Array) -> Array:
     """Stimuli × repeats × coordinates, from `FactoredMoments.rows(1)`. Padding lies at the stimulus's mean."""
     return rows[:, :1] + rows[:, 1:] * np.sqrt(counts)[:, None, None]
 
 
-def mean_gaps(trials: Array, counts: Array) -> Array:
+def _mean_distances(trials: Array, counts: Array) -> Array:
     """Per stimulus, the mean distance over all ordered pairs of its repeats."""
     from scipy.spatial.distance import pdist
 
@@ -118,29 +118,36 @@ def mean_gaps(trials: Array, counts: Array) -> Array:
 
 
 class EnergyObjective(Objective):
-    """Besides 'rows', each side has 'counts', its 'gaps' from `mean_gaps`, and each trial's 'unmatched' length."""
+    """The loss is the mean of ‖x − yT‖ over pairs of repeats, less a constant: half of each side's mean 'within'.
+
+    Its antigradient weights each pair by 1 / ‖x − yT‖, as in Weiszfeld's algorithm. Each side also has the 'counts' of
+    its repeats, and each trial's 'unmatched' length. `_weights` is stimuli × repeats: 1 / count, or 0 for padding.
+    """
 
     def __init__(self, first: Distributions, second: Distributions, *, debiased: bool) -> None:
         super().__init__(first, second)
         sides = (first, second)
-        self._trials = [
-            trials_of(rows, distributions["counts"]) for rows, distributions in zip(self.rows, sides, strict=True)
+        self._trials = [_trials(rows, side["counts"]) for rows, side in zip(self.rows, sides, strict=True)]
+        self._unmatched = [(side["unmatched"] / self.size) ** 2 for side in sides]
+        self._weights = [
+            (np.arange(trials.shape[1]) < side["counts"][:, None]) / side["counts"][:, None]
+            for trials, side in zip(self._trials, sides, strict=True)
         ]
-        self._unmatched = [(distributions["unmatched"] / self.size) ** 2 for distributions in sides]
-        self._shares = [
-            (np.arange(trials.shape[1]) < distributions["counts"][:, None]) / distributions["counts"][:, None]
-            for trials, distributions in zip(self._trials, sides, strict=True)
-        ]
-        self._within = sum(distributions["gaps"].mean() for distributions in sides) / (2 * self.size)
+        self._within = sum(side["within"].mean() for side in sides) / (2 * self.size)
         # Leaving out each repeat paired with itself changes only a constant, so the search does without it.
-        self._bias = sum((c["gaps"] / (c["counts"] - 1)).mean() for c in sides) / (2 * self.size) if debiased else 0.0
+        biases = [(side["within"] / (side["counts"] - 1)).mean() for side in sides if debiased]
+        self._bias = sum(biases) / (2 * self.size)
 
     def odd_moments(self) -> list[Array]:
-        return [np.cbrt((p[:, None] @ (X * X * X))[:, 0]) for X, p in zip(self._trials, self._shares, strict=True)]
+        """Cube roots of the third moments, which can tell an axis's sign even where the means are 0."""
+        return [np.cbrt((p[:, None] @ (X * X * X))[:, 0]) for X, p in zip(self._trials, self._weights, strict=True)]
 
     def _operands(self, dtype: type) -> tuple[Array, ...]:
-        """With (−2x, 1, ‖x‖²) and (yT, ‖y‖², 1), one product gives all squared distances."""
-        (X, Y), (p, q) = self._trials, self._shares
+        """Both sides' trials extended, then weighted, then their weights.
+
+        Extended to (−2x, 1, ‖x‖²) and (y, ‖y‖², 1), they give all squared distances in one product.
+        """
+        (X, Y), (p, q) = self._trials, self._weights
         x, y = (np.vecdot(t, t)[..., None] + u[..., None] for t, u in zip(self._trials, self._unmatched, strict=True))
         left = np.concatenate([-2 * X, np.ones_like(x), x], axis=-1).mT
         right = np.concatenate([Y, y, np.ones_like(y)], axis=-1)
@@ -148,53 +155,47 @@ class EnergyObjective(Objective):
         return tuple(np.ascontiguousarray(array, dtype) for array in arrays)
 
     @cached_property
-    def _single(self) -> tuple[Array, ...]:
+    def _float32(self) -> tuple[Array, ...]:
         return self._operands(np.float32)
 
     @cached_property
-    def _double(self) -> tuple[Array, ...]:
+    def _float64(self) -> tuple[Array, ...]:
         return self._operands(np.float64)
 
-    def rough(self, maps: Array) -> Slopes:
-        return self._slopes(maps, self._single)
+    def single(self, maps: Array) -> Evaluation:
+        return self._evaluate(maps, self._float32)
 
-    def quick(self, maps: Array) -> Slopes:
-        return self._slopes(maps, self._single)
+    def exact(self, maps: Array) -> Evaluation:
+        return self._evaluate(maps, self._float64)
 
-    def exact(self, maps: Array) -> Slopes:
-        return self._slopes(maps, self._double)
-
-    def _slopes(self, maps: Array, operands: tuple[Array, ...]) -> Slopes:
+    def _evaluate(self, maps: Array, operands: tuple[Array, ...]) -> Evaluation:
         left, right, weighted_x, weighted_y, p, q = operands
         count, width, exact = len(maps), self.width, left.dtype == np.float64
         extended = np.zeros((count, width + 2, width + 2), left.dtype)
         extended[:, :width, :width], extended[:, width:, width:] = maps, np.eye(2)
-        losses, pulls = np.zeros(count), np.zeros(maps.shape)
-        for part in self.parts(count * q.shape[1] * max(p.shape[1], width)):
-            moved = (right[part].reshape(-1, width + 2) @ extended).reshape(count, *right[part].shape)
-            squares = moved @ left[part]
+        losses, G = np.zeros(count), np.zeros(maps.shape)
+        for chunk in self.chunks(count * q.shape[1] * max(p.shape[1], width)):
+            moved = (right[chunk].reshape(-1, width + 2) @ extended).reshape(count, *right[chunk].shape)
+            squares = moved @ left[chunk]
             if exact:
-                self._mend(squares, moved[..., :width], part.start)
-            floor = EPS**2 if exact else 1e-6
-            if squares.min() < floor:
-                np.maximum(squares, floor, out=squares)
-            gaps = np.sqrt(squares, out=squares)
-            losses += (q[part, None] @ gaps @ p[part, :, None]).sum(axis=(1, 2, 3), dtype=float)
-            targets = np.divide(1, gaps, out=gaps) @ weighted_x[part]
-            pulls += weighted_y[part].reshape(-1, width).T @ targets.reshape(count, -1, width)
-        return losses / self.stimuli - self._within, pulls / self.stimuli
+                self._recompute_small(squares, moved[..., :width], chunk.start)
+            least = EPS**2 if exact else 1e-6
+            if squares.min() < least:
+                np.maximum(squares, least, out=squares)
+            distances = np.sqrt(squares, out=squares)
+            losses += (q[chunk, None] @ distances @ p[chunk, :, None]).sum(axis=(1, 2, 3), dtype=float)
+            targets = np.divide(1, distances, out=distances) @ weighted_x[chunk]
+            G += weighted_y[chunk].reshape(-1, width).T @ targets.reshape(count, -1, width)
+        return losses / self.stimuli - self._within, G / self.stimuli
 
-    def _mend(self, squares: Array, moved: Array, start: int) -> None:
+    def _recompute_small(self, squares: Array, moved: Array, start: int) -> None:
         """Compute the squared distances again from differences, for the stimuli that have a small one."""
         from scipy.spatial.distance import cdist
 
-        lengths = self._double[0][start : start + squares.shape[1], -1].max(axis=1)
+        lengths = self._float64[0][start : start + squares.shape[1], -1].max(axis=1)
         for k, i in zip(*np.nonzero(squares.min(axis=(2, 3)) < _NEAR * lengths), strict=True):
             x, y = (unmatched[start + i] for unmatched in self._unmatched)
             squares[k, i] = cdist(moved[k, i], self._trials[0][start + i], "sqeuclidean") + y[:, None] + x
-
-    def loss(self, T: Array) -> float:
-        return float(self.exact(T[None])[0][0])
 
     def distance(self, loss: float) -> float:
         loss -= self._bias

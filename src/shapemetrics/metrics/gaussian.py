@@ -10,9 +10,9 @@ import numpy as np
 from shapemetrics.core.metric import Method
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import option
-from shapemetrics.metrics.stochastic.basis import FactoredMoments
-from shapemetrics.metrics.stochastic.method import DistributionModel, StochasticOptions, trial_moments
-from shapemetrics.metrics.stochastic.objective import Distributions, Objective, ObjectiveCost, Slopes
+from shapemetrics.metrics.stochastic.basis import FactoredMoments, trial_moments
+from shapemetrics.metrics.stochastic.method import DistributionModel, StochasticOptions
+from shapemetrics.metrics.stochastic.objective import Distributions, Evaluation, Objective, ObjectiveCost
 from shapemetrics.numerics.linalg import EPS, polar
 from shapemetrics.support.checks import check_number
 from shapemetrics.support.types import Array, Shape
@@ -107,7 +107,7 @@ class GaussianModel(DistributionModel):
 
     def objective_cost(self, shape: Shape, width: int) -> ObjectiveCost:
         height = width if self.metric.shrinkage else min(shape[1], width)
-        operator = width**4 // shape[0] if width <= NARROW else 0
+        operator = width**4 // shape[0] if width <= _NARROW else 0
         operations = 4 * height * width * (width + height) + 10 * height**3
         return ObjectiveCost(10 * (height + 1) * width + operator, height * width, operations)
 
@@ -115,7 +115,7 @@ class GaussianModel(DistributionModel):
 # Below this loss, the difference of sums that gives it has lost too many digits.
 _SMALL = 1e-4
 # Up to this width, a linear map of T may be held as a matrix of width⁴ entries.
-NARROW = 32
+_NARROW = 32
 
 
 def _newton_schulz_steps(smallest: float) -> list[tuple[float, float]]:
@@ -132,8 +132,8 @@ def _newton_schulz_steps(smallest: float) -> list[tuple[float, float]]:
 _STEPS = _newton_schulz_steps(2e-4)
 
 
-def quick_polar(matrices: Array) -> Array:
-    """Polar factors from matrix products alone. Singular values under 2e-4 of the norm are left short of 1."""
+def _polar_by_products(matrices: Array) -> Array:
+    """Polar factors of a float32 stack, by Newton–Schulz. Singular values under 2e-4 of the norm fall short of 1."""
     flat = matrices.reshape(*matrices.shape[:-2], -1)
     X = matrices / (np.sqrt(np.vecdot(flat, flat)) + 1e-18)[..., None, None]
     gram, spare = np.empty_like(X), np.empty_like(X)
@@ -145,16 +145,17 @@ def quick_polar(matrices: Array) -> Array:
     return X
 
 
-def _single(A: Array, B: Array) -> list[Array]:
-    # Products of small matrices are faster where neither is a transposed view.
+def _in_float32(A: Array, B: Array) -> list[Array]:
+    """A, Aᵀ and B, each contiguous: products of small matrices are faster where neither is a transposed view."""
     return [np.ascontiguousarray(factors, np.float32) for factors in (A, A.mT, B)]
 
 
 class BuresObjective(Objective):
-    """Besides 'rows', whose factors have orthogonal rows, a distributions has a 'ridge' and a 'dimension'.
+    """For covariances AᵀA and BᵀB, Bures² is the least ‖QA − BT‖² over orthogonal Q, the polar factor of BTAᵀ.
 
-    Shrinkage adds ridge² to a stimulus's variance in each of `dimension` directions. Beyond the pair's width both
-    sides are isotropic, so those directions are matched in order, and cost a constant.
+    So the loss is a constant, `_total`, less twice the overlaps of the means and of the factors, ⟨QA, BT⟩. Each side's
+    factors have orthogonal rows. Shrinkage adds its 'ridge'² to a stimulus's variance in each of 'dimension'
+    directions. Beyond the pair's width both sides are isotropic, so those directions cost a constant.
     """
 
     has_surrogate = True
@@ -162,89 +163,85 @@ class BuresObjective(Objective):
     def __init__(self, first: Distributions, second: Distributions) -> None:
         super().__init__(first, second)
         sides = (first, second)
-        self._ridges = [distributions["ridge"] / self.size for distributions in sides]
-        self._dimensions = [int(distributions["dimension"]) for distributions in sides]
+        self._ridges = [side["ridge"] / self.size for side in sides]
+        self._dimensions = [int(side["dimension"]) for side in sides]
         self._factors = self._roots(1.0)
         self.means_suffice = not any(factor.any() for factor in self._factors)
         spare = [max(dimension - self.width, 0) for dimension in self._dimensions]
         self._constant = min(spare) * np.square(self._ridges[0] - self._ridges[1]).sum()
-        for distributions, ridge, count in zip(sides, self._ridges, spare, strict=True):
-            self._constant += (count - min(spare)) * (ridge @ ridge) + np.square(
-                distributions["unmatched"] / self.size
-            ).sum()
+        for side, ridge, count in zip(sides, self._ridges, spare, strict=True):
+            self._constant += (count - min(spare)) * (ridge @ ridge) + np.square(side["unmatched"] / self.size).sum()
         squares = sum(np.square(part).sum() for part in (*self._factors, *(rows[:, 0] for rows in self.rows)))
         self._total = self._constant + squares
 
-    def _variance(self, distributions: Distributions) -> float:
-        return super()._variance(distributions) + float(
-            distributions["dimension"] * np.mean(distributions["ridge"] ** 2)
-        )
+    def _variance(self, side: Distributions) -> float:
+        return super()._variance(side) + float(side["dimension"] * np.mean(side["ridge"] ** 2))
 
     def _roots(self, power: float) -> list[Array]:
-        """For each side, factors of its covariances to this power, all with one number of rows."""
+        """For each side, stimuli × rows × width: factors F with FᵀF the shrunk covariance to this power."""
         roots = []
         for rows, ridge, dimension in zip(self.rows, self._ridges, self._dimensions, strict=True):
-            factors, floor = rows[:, 1:], ridge[:, None, None]
+            factors, ridges = rows[:, 1:], ridge[:, None, None]
             spreads = np.linalg.norm(factors, axis=-1, keepdims=True)
             axes = factors / np.where(spreads > 0, spreads, 1)
-            root = (np.hypot(spreads, floor) ** power - floor**power) * axes
+            root = (np.hypot(spreads, ridges) ** power - ridges**power) * axes
             if ridge.any():
-                root = axes.mT @ root + floor**power * np.diag(np.arange(self.width) < dimension)
+                root = axes.mT @ root + ridges**power * np.diag(np.arange(self.width) < dimension)
             roots.append(root)
         height = max(root.shape[1] for root in roots)
         return [r if r.shape[1] == height else np.pad(r, ((0, 0), (0, height - r.shape[1]), (0, 0))) for r in roots]
 
     @cached_property
-    def _rough_factors(self) -> list[Array]:
-        return _single(*self._roots(0.5))
+    def _surrogate_factors(self) -> list[Array]:
+        return _in_float32(*self._roots(0.5))
 
     @cached_property
-    def _rough_operator(self) -> Array:
+    def _surrogate_operator(self) -> Array:
         """The matrix of T → Σ R^½ T S^½, with which a step no longer visits the stimuli."""
         first, second = ((root.mT @ root).reshape(self.stimuli, -1).astype(np.float32) for root in self._roots(0.5))
         return (second.T @ first).reshape((self.width,) * 4).swapaxes(1, 2).reshape(self.width**2, -1)
 
     @cached_property
-    def _quick_factors(self) -> list[Array]:
-        return _single(*self._factors)
+    def _single_factors(self) -> list[Array]:
+        return _in_float32(*self._factors)
 
-    def rough(self, maps: Array) -> Slopes:
+    def surrogate(self, maps: Array) -> Evaluation:
         """With ‖S^½ − TᵀR^½T‖² for Bures², which it exceeds by at most a factor of 2. It needs no decomposition."""
-        if self.width <= NARROW and self.width**2 <= 2 * self.stimuli * self._factors[0].shape[1]:
-            pulls = (maps.reshape(len(maps), -1).astype(np.float32) @ self._rough_operator).reshape(maps.shape)
+        if self.width <= _NARROW and self.width**2 <= 2 * self.stimuli * self._factors[0].shape[1]:
+            G = (maps.reshape(len(maps), -1).astype(np.float32) @ self._surrogate_operator).reshape(maps.shape)
         else:
-            pulls = self._pulls(maps, self._rough_factors, lambda products: products)
-        return self._slopes(maps, pulls, degree=2)
+            G = self._overlap_gradients(maps, self._surrogate_factors, lambda products: products)
+        return self._evaluation(maps, G, degree=2)
 
-    def quick(self, maps: Array) -> Slopes:
-        return self._slopes(maps, self._pulls(maps, self._quick_factors, quick_polar), degree=1)
+    def single(self, maps: Array) -> Evaluation:
+        return self._evaluation(maps, self._overlap_gradients(maps, self._single_factors, _polar_by_products), degree=1)
 
-    def _pulls(self, maps: Array, factors: list[Array], turn: Callable[[Array], Array]) -> Array:
-        """Σ BᵀQA, with Q = turn(BTAᵀ)."""
+    def _overlap_gradients(self, maps: Array, factors: list[Array], inner_map: Callable[[Array], Array]) -> Array:
+        """Σ BᵀQA over the stimuli, with Q = inner_map(BTAᵀ): the gradient in T of ⟨QA, BT⟩ at a fixed Q."""
         A, transposed, B = factors
-        pulls, single = np.zeros(maps.shape), maps.astype(np.float32)
-        for part in self.parts(len(maps) * A[0].size):
-            flat = B[part].reshape(-1, self.width)
-            moved = (flat @ single).reshape(len(maps), *B[part].shape)
-            pulls += flat.T @ (turn(moved @ transposed[part]) @ A[part]).reshape(len(maps), -1, self.width)
-        return pulls
+        G, single = np.zeros(maps.shape), maps.astype(np.float32)
+        for chunk in self.chunks(len(maps) * A[0].size):
+            flat = B[chunk].reshape(-1, self.width)
+            moved = (flat @ single).reshape(len(maps), *B[chunk].shape)
+            G += flat.T @ (inner_map(moved @ transposed[chunk]) @ A[chunk]).reshape(len(maps), -1, self.width)
+        return G
 
-    def _slopes(self, maps: Array, pulls: Array, degree: int) -> Slopes:
-        """For an overlap ⟨pulls, T⟩ of the covariances that is homogeneous in T, of this degree."""
-        losses = self._total - 2 * ((self.cross + pulls) * maps).sum(axis=(1, 2))
-        return losses / self.stimuli, (self.cross + degree * pulls) * (2 / self.stimuli)
+    def _evaluation(self, maps: Array, G: Array, degree: int) -> Evaluation:
+        """From the factors' overlap ⟨G, T⟩. It is homogeneous in T of this degree, so its gradient is degree · G."""
+        losses = self._total - 2 * ((self.cross + G) * maps).sum(axis=(1, 2))
+        return losses / self.stimuli, (self.cross + degree * G) * (2 / self.stimuli)
 
-    def exact(self, maps: Array) -> Slopes:
+    def exact(self, maps: Array) -> Evaluation:
         (A, B), (first, second) = self._factors, self.rows
         losses = self._constant + np.square(first[:, 0] - second[:, 0] @ maps).sum(axis=(1, 2))
-        pulls = np.zeros(maps.shape)
-        for part in self.parts(len(maps) * A[0].size):
-            flat = B[part].reshape(-1, self.width)
-            moved = (flat @ maps).reshape(len(maps), *B[part].shape)
-            turned = polar(moved @ A[part].mT) @ A[part]
-            losses += np.square(turned - moved).sum(axis=(1, 2, 3))
-            pulls += flat.T @ turned.reshape(len(maps), -1, self.width)
-        return losses / self.stimuli, (self.cross + pulls) * (2 / self.stimuli)
+        G = np.zeros(maps.shape)
+        for chunk in self.chunks(len(maps) * A[0].size):
+            flat = B[chunk].reshape(-1, self.width)
+            moved = (flat @ maps).reshape(len(maps), *B[chunk].shape)
+            targets = polar(moved @ A[chunk].mT) @ A[chunk]
+            losses += np.square(targets - moved).sum(axis=(1, 2, 3))
+            G += flat.T @ targets.reshape(len(maps), -1, self.width)
+        return losses / self.stimuli, (self.cross + G) * (2 / self.stimuli)
 
     def loss(self, T: Array) -> float:
         A, B = self._factors

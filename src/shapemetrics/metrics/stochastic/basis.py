@@ -1,13 +1,15 @@
-"""The feature map of the stochastic metrics: one representation's origin and axes."""
+"""The feature map of the stochastic metrics: each stimulus's moments, in a representation's own basis."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.numerics.linalg import pad_columns
+from shapemetrics.core.metric import Metric
+from shapemetrics.core.representation import Representation
 from shapemetrics.numerics.rank import RankCutoff
-from shapemetrics.support.types import Array
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array, Shape
 
 # Singular values this close, relatively, do not tell their axes apart.
 _TIED = 1e-5
@@ -33,6 +35,34 @@ class FactoredMoments:
         return FactoredMoments(self.means - origin, self.factors, self.counts)
 
 
+def trial_moments(metric: Metric, representation: Representation, ddof: int, remedy: str | None) -> FactoredMoments:
+    """The moments of single trials. If a `remedy` is given, a stimulus with one repeat is refused with that advice."""
+    if representation.repeats is None and representation.values.ndim != 3:
+        raise needs_trials(metric, representation.label, representation.shape)
+    repeats = representation.repeats or tuple(representation.values)
+    counts = np.array([len(trials) for trials in repeats])
+    if remedy and counts.min() < 2:
+        k = int(counts.argmin())
+        first = repr(representation.stimuli[k]) if representation.stimuli else f"{k} (counting from 0)"
+        raise InputError(
+            f"{representation.label!r} has a single repeat of {(counts < 2).sum()} of its stimuli, first of "
+            f"stimulus {first}, but {metric!r} needs 2. Drop those stimuli from every recording, or {remedy}."
+        )
+    means = np.stack([trials.mean(axis=0) for trials in repeats])
+    factors = np.zeros((len(counts), counts.max(), means.shape[1]))
+    for trials, mean, factor in zip(repeats, means, factors, strict=True):
+        factor[: len(trials)] = (trials - mean) / max(len(trials) - ddof, 1) ** 0.5
+    return FactoredMoments(means, factors, counts)
+
+
+def needs_trials(metric: Metric, label: str, shape: Shape) -> InputError:
+    return InputError(
+        f"{label!r} has shape {shape}, but {type(metric).__name__} takes repeated responses. Pass an array of "
+        "stimuli × repeats × neurons, or sm.Trials(responses, conditions); on the command line, name each "
+        "trial's condition with --conditions. For one response per stimulus, use Procrustes."
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Basis:
     """Coordinates fitted to one representation. Under the orthogonal group they span its responses and no more."""
@@ -44,13 +74,13 @@ class Basis:
     seen: Array
     # The dimension of the features, including the directions in which nothing varies.
     dimension: int
-    # Whether PCA discarded variance on request, which is then not "never seen".
+    # Whether n_components discarded variance. New stimuli's variance off the axes then does not count as unseen.
     truncated: bool = False
 
     @classmethod
     def fit(
         cls,
-        spread: FactoredMoments,
+        moments: FactoredMoments,
         eps: float,
         *,
         mean_weight: float,
@@ -58,10 +88,11 @@ class Basis:
         mixes: bool,
         n_components: int | None,
     ) -> "Basis":
-        neurons = spread.means.shape[1]
-        origin = spread.means.mean(axis=0) if center else np.zeros(neurons)
-        rows = spread.shifted(origin).rows(mean_weight)
-        flat, raw = rows.reshape(-1, neurons), spread.rows(1).reshape(-1, neurons)
+        """The principal axes of Σ wμμᵀ + (2 − w)S if the group `mixes` neurons, and otherwise the neurons' own."""
+        neurons = moments.means.shape[1]
+        origin = moments.means.mean(axis=0) if center else np.zeros(neurons)
+        rows = moments.shifted(origin).rows(mean_weight)
+        flat, raw = rows.reshape(-1, neurons), moments.rows(1).reshape(-1, neurons)
         cutoff = RankCutoff.of(raw, eps)
         if not mixes:
             return cls(origin, None, cutoff.above(np.linalg.norm(flat, axis=0)), neurons)
@@ -94,13 +125,6 @@ class Basis:
         basis[:neurons, :neurons] = np.linalg.qr(self.axes, mode="complete").Q
         basis[:neurons, :rank] = self.axes
         return basis
-
-
-def pad_map(T: Array, width: int) -> Array:
-    """The map that also leaves further coordinates, up to `width`, where they are."""
-    padded = np.eye(width)
-    padded[: len(T)] = pad_columns(T, width)
-    return padded
 
 
 def _break_ties(axes: Array, singular: Array, rows: Array) -> Array:

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.metrics.stochastic.objective import Slopes
+from shapemetrics.metrics.stochastic.objective import Evaluation
 from shapemetrics.numerics.assignment import assign
 from shapemetrics.numerics.lbfgs import two_loop_recursion
 from shapemetrics.numerics.linalg import polar
 from shapemetrics.support.types import Array
 
+# The past steps that L-BFGS remembers.
 MEMORY = 8
 MOST_STEPS = 2000
+# Of L-BFGS followed by an alternation.
 _MOST_ROUNDS = 50
 
 
@@ -26,40 +28,43 @@ class Tolerance:
     # Of the quasi-Newton method's own arithmetic. Maps are always float64.
     dtype: type = np.float32
 
-    def enough(self, losses: Array) -> Array:
+    def least_gain(self, losses: Array) -> Array:
         return self.relative * np.abs(losses) + self.absolute
 
 
 class Descent:
-    """A stack of maps of one width, each on the loss of the pair that owns it. `owners` is sorted."""
+    """A stack of maps of one width. Map k descends on `losses[owners[k]]`, and `owners` is sorted.
 
-    def __init__(self, losses: Sequence[Callable[[Array], Slopes]], owners: Array, maps: Array) -> None:
+    Throughout, `which` holds the positions in the stack of the maps that are still moving.
+    """
+
+    def __init__(self, losses: Sequence[Callable[[Array], Evaluation]], owners: Array, maps: Array) -> None:
         self._functions, self.owners, self.maps = losses, owners, maps.copy()
-        self.losses, self.pulls = self._evaluate(np.arange(len(maps)), self.maps)
+        self.losses, self.antigradients = self._evaluate(np.arange(len(maps)), self.maps)
         # Which maps were still moving when their steps ran out.
         self.unfinished = np.zeros(len(maps), dtype=bool)
 
-    def _evaluate(self, which: Array, maps: Array) -> Slopes:
+    def _evaluate(self, which: Array, maps: Array) -> Evaluation:
         owners, firsts = np.unique(self.owners[which], return_index=True)
         found = [self._functions[k](own) for k, own in zip(owners, np.split(maps, firsts[1:]), strict=True)]
-        return np.concatenate([losses for losses, _ in found]), np.concatenate([pulls for _, pulls in found])
+        return np.concatenate([losses for losses, _ in found]), np.concatenate([G for _, G in found])
 
     def _try(self, which: Array, maps: Array, noise: float) -> tuple[Array, Array]:
-        """Move to the maps that are better. Gives which were, and the pulls at all of them."""
-        losses, pulls = self._evaluate(which, maps)
+        """Accept the new maps that lower the loss. Gives a mask of those, and the antigradients at all of them."""
+        losses, G = self._evaluate(which, maps)
         better = losses < self.losses[which] + noise
         moved = which[better]
-        self.maps[moved], self.losses[moved], self.pulls[moved] = maps[better], losses[better], pulls[better]
-        return better, pulls
+        self.maps[moved], self.losses[moved], self.antigradients[moved] = maps[better], losses[better], G[better]
+        return better, G
 
     def alternate(self, best: Callable[[Array], Array], tolerance: Tolerance, steps: int, which: Array) -> Array:
-        """Replace each map by the best one for its pull, until that gains nothing. Gives those still moving."""
+        """Majorise and minimise: T ← best(G), the group's maximiser of ⟨G, T⟩. Gives the maps that are still moving."""
         for _ in range(steps):
             if not len(which):
                 break
-            maps = best(self.pulls[which])
-            gains = (self.pulls[which] * (maps - self.maps[which])).sum(axis=(1, 2))
-            worth = gains > tolerance.enough(self.losses[which])
+            maps = best(self.antigradients[which])
+            gains = (self.antigradients[which] * (maps - self.maps[which])).sum(axis=(1, 2))
+            worth = gains > tolerance.least_gain(self.losses[which])
             which = which[worth]
             if len(which):
                 which = which[self._try(which, maps[worth], tolerance.noise)[0]]
@@ -80,7 +85,7 @@ class Descent:
             which = which[~self.unfinished[which]]
             before = self.losses.copy()
             which = self.alternate(polar, tolerance, 1, which)
-            which = which[before[which] - self.losses[which] > tolerance.enough(before[which]) + tolerance.noise]
+            which = which[before[which] - self.losses[which] > tolerance.least_gain(before[which]) + tolerance.noise]
             if not len(which):
                 break
         self.unfinished[which] = True
@@ -90,47 +95,51 @@ class Descent:
         """L-BFGS over the skew Ω of T ← T·cayley(Ω).
 
         An alternation solves PΩ + ΩP = TᵀG − GᵀT to first order, with P the symmetric part of TᵀG. On the first
-        side's principal axes P is nearly diagonal, which gives a first guess of the curvature for nothing.
+        side's principal axes P is nearly diagonal, which gives L-BFGS its initial inverse Hessian for nothing. There
+        is no line search: a step's length is halved when it fails, and doubled when it succeeds.
         """
         width = self.maps.shape[-1]
         identity = np.eye(width)
         history: list[tuple[Array, Array, Array]] = []
-        reach = np.ones(len(which))
+        lengths = np.ones(len(which))
         scale: Array = np.ones(len(which), tolerance.dtype)
         for _ in range(MOST_STEPS):
-            turned = self.maps[which].mT @ self.pulls[which]
-            slope, guess = _skew(turned, tolerance.dtype), _inverse_curvature(turned, tolerance.dtype)
-            step = two_loop_recursion(slope, scale[:, None] * guess, history, reciprocal=True)
-            going = (np.vecdot(slope, step) / 4 > tolerance.enough(self.losses[which])) & (reach > 1e-3)
+            TtG = self.maps[which].mT @ self.antigradients[which]
+            downhill, diagonal = _skew(TtG, tolerance.dtype), _inverse_curvature(TtG, tolerance.dtype)
+            step = two_loop_recursion(downhill, scale[:, None] * diagonal, history, reciprocal=True)
+            going = (np.vecdot(downhill, step) / 4 > tolerance.least_gain(self.losses[which])) & (lengths > 1e-3)
             if not going.any():
                 return
             if not going.all():
-                which, slope, guess, step, reach, scale = (a[going] for a in (which, slope, guess, step, reach, scale))
+                state = (which, downhill, diagonal, step, lengths, scale)
+                which, downhill, diagonal, step, lengths, scale = (array[going] for array in state)
                 history = [(s[going], y[going], rho[going]) for s, y, rho in history]
-            step *= (reach / np.maximum(np.sqrt(np.vecdot(step, step) / width), 1))[:, None]
+            step *= (lengths / np.maximum(np.sqrt(np.vecdot(step, step) / width), 1))[:, None]
             half = step.reshape(-1, width, width).astype(float) / 2
             maps = self.maps[which] @ (2 * np.linalg.inv(identity - half) - identity)
-            better, pulls = self._try(which, maps, tolerance.noise)
-            change = slope - _skew(maps.mT @ pulls, tolerance.dtype)
+            better, G = self._try(which, maps, tolerance.noise)
+            change = downhill - _skew(maps.mT @ G, tolerance.dtype)
             curvature = np.vecdot(step, change)
-            convex = curvature > 1e-6 * np.vecdot(step, slope)
-            np.divide(curvature, np.vecdot(change, guess * change), out=scale, where=convex)
+            convex = curvature > 1e-6 * np.vecdot(step, downhill)
+            np.divide(curvature, np.vecdot(change, diagonal * change), out=scale, where=convex)
             history = [*history[1 - MEMORY :], (step, change, convex / np.where(convex, curvature, 1))]
-            reach = np.where(better, np.minimum(2 * reach, np.where(convex, 1, 16)), np.minimum(reach, 1) / 2)
+            lengths = np.where(better, np.minimum(2 * lengths, np.where(convex, 1, 16)), np.minimum(lengths, 1) / 2)
         self.unfinished[which] = True
 
 
-def best_permutations(pulls: Array) -> Array:
+def best_permutations(G: Array) -> Array:
     """The permutation matrices T that maximise ⟨G, T⟩."""
-    return np.eye(pulls.shape[-1])[assign(pulls)]
+    return np.eye(G.shape[-1])[assign(G)]
 
 
 def _skew(matrices: Array, dtype: type) -> Array:
+    """Each M − Mᵀ, flattened. For M = TᵀG it is the direction of steepest descent in Ω."""
     return (matrices - matrices.mT).reshape(len(matrices), -1).astype(dtype, copy=False)
 
 
-def _inverse_curvature(turned: Array, dtype: type) -> Array:
-    diagonal = np.abs(np.diagonal(turned, axis1=1, axis2=2)).astype(dtype)
-    # Along axes that are weaker than the pull's rounding, the slope is noise.
+def _inverse_curvature(TtG: Array, dtype: type) -> Array:
+    """1 / (Pᵢᵢ + Pⱼⱼ), flattened: the inverse of Ω → PΩ + ΩP, were P diagonal."""
+    diagonal = np.abs(np.diagonal(TtG, axis1=1, axis2=2)).astype(dtype)
+    # Along axes that are weaker than G's rounding the gradient is noise, which must not be amplified.
     diagonal += 100 * np.finfo(dtype).eps * (diagonal.max(axis=1, keepdims=True) + 1e-6)
-    return 1 / (diagonal[:, :, None] + diagonal[:, None]).reshape(len(turned), -1)
+    return 1 / (diagonal[:, :, None] + diagonal[:, None]).reshape(len(TtG), -1)

@@ -18,7 +18,7 @@ from shapemetrics.core.traits import Citation, Description, Traits
 from shapemetrics.core.trials import Moments, Trials, labelled_moments
 from shapemetrics.metrics.methods.options import check_optional_count, preparation
 from shapemetrics.metrics.methods.space import note_dropped, require_within_width
-from shapemetrics.metrics.stochastic.basis import Basis, FactoredMoments, pad_map
+from shapemetrics.metrics.stochastic.basis import Basis, FactoredMoments, needs_trials
 from shapemetrics.metrics.stochastic.descent import MEMORY
 from shapemetrics.metrics.stochastic.objective import CACHED, Distributions, Objective, ObjectiveCost
 from shapemetrics.metrics.stochastic.search import Minimum, search
@@ -29,7 +29,7 @@ from shapemetrics.support.memory import require_memory
 from shapemetrics.support.threads import blas_threads
 from shapemetrics.support.types import Array, Shape
 
-DUONG = Citation(
+_DUONG = Citation(
     "Duong et al. 2023",
     "Duong LR, Zhou J, Nassar J, Berman J, Olieslagers J, Williams AH (2023). Representational dissimilarity metric "
     "spaces for stochastic neural networks. ICLR. arXiv:2211.11665.",
@@ -56,7 +56,7 @@ class StochasticOptions(Metric):
 
     def __post_init__(self) -> None:
         self._set(
-            group=check_choice("group", self.group, ("orthogonal", "permutation", "identity")),
+            group=check_choice("group", self.group, _GROUPS),
             center=check_flag("center", self.center),
             n_components=check_optional_count("n_components", self.n_components),
             width=check_optional_count("width", self.width),
@@ -77,13 +77,13 @@ class StochasticOptions(Metric):
     def _stochastic_method(
         self, model: "DistributionModel", summary: str, *, exact: bool, inexactness: str | None = None
     ) -> Method:
-        """`exact` says that the values are true distances; otherwise they come from a local search, by default."""
+        """`exact` says that the values are true distances. If not, `inexactness` says why: by default, the search."""
         traits = Traits(
             takes="trials", kind="distance" if exact else "approximation", aligns=True, grows_with=("neurons",)
         )
         description = Description(
-            f"{summary} ({DUONG.key}){_GROUPS[self.group]}",
-            (DUONG,),
+            f"{summary} ({_DUONG.key}){_GROUPS[self.group]}",
+            (_DUONG,),
             preparation(center=self.center, n_components=self.n_components, width=self.width),
             inexactness or "The alignments were found by a local search, so the values are upper bounds.",
         )
@@ -102,7 +102,7 @@ class DistributionModel(ABC):
 
     @abstractmethod
     def distributions(self, rows: Array, unmatched: Array, counts: Array | None, dimension: int) -> Distributions:
-        """From `FactoredMoments.rows` in a basis, and any part of them that must stay unmatched."""
+        """What the objective needs of one side, from `FactoredMoments.rows`: in a basis, and the `unmatched` rest."""
 
     @abstractmethod
     def objective(self, first: Distributions, second: Distributions) -> Objective:
@@ -133,7 +133,7 @@ class StochasticMethod(Method):
         first = next(iter(shapes))
         for label, shape in shapes.items():
             if len(shape) > 3:
-                raise _needs_trials(self.metric, label, shape)
+                raise needs_trials(self.metric, label, shape)
             if self.metric.width is not None:
                 require_within_width(self.metric.width, label, shape[-1])
             if self.metric.group == "permutation" and self.metric.width is None and shape[-1] != shapes[first][-1]:
@@ -145,32 +145,30 @@ class StochasticMethod(Method):
 
     def fit(self, representation: Representation) -> tuple[Basis, Distributions]:
         """A representation's own basis, and its distributions in that basis."""
-        spread = self.model.moments(representation)
+        moments = self.model.moments(representation)
         basis = Basis.fit(
-            spread,
+            moments,
             representation.eps,
             mean_weight=self.model.mean_weight,
             center=self.metric.center,
             mixes=self.metric.group == "orthogonal",
             n_components=self.metric.n_components,
         )
-        rows = basis.coordinates(spread.shifted(basis.origin).rows(self.model.mean_weight))
+        rows = basis.coordinates(moments.shifted(basis.origin).rows(self.model.mean_weight))
         distributions = self.model.distributions(
-            self._padded(rows), np.zeros_like(rows[..., :1]), spread.counts, basis.dimension
+            self._padded(rows), np.zeros_like(rows[..., :1]), moments.counts, basis.dimension
         )
-        means = self._padded(basis.coordinates(spread.means - basis.origin))
+        means = self._padded(basis.coordinates(moments.means - basis.origin))
         return basis, distributions | {"means": means, "key": _key(rows)}
 
-    def held_out_distributions(
-        self, basis: Basis, representation: Representation, *, keep_unmatched: bool = False
-    ) -> Distributions:
+    def held_out(self, basis: Basis, representation: Representation, *, keep_unmatched: bool = False) -> Distributions:
         """The distributions of held-out responses, in a basis that was fitted on others."""
-        spread = self.model.moments(representation)
-        kept, dropped = basis.split(spread.shifted(basis.origin).rows(self.model.mean_weight))
+        moments = self.model.moments(representation)
+        kept, dropped = basis.split(moments.shifted(basis.origin).rows(self.model.mean_weight))
         if not keep_unmatched:
             note_dropped(norm(kept) ** 2, norm(dropped) ** 2, representation.label)
             dropped = np.zeros_like(kept[..., :1])
-        return self.model.distributions(self._padded(kept), dropped, spread.counts, basis.dimension)
+        return self.model.distributions(self._padded(kept), dropped, moments.counts, basis.dimension)
 
     def search(self, objectives: Sequence[Objective]) -> list[Minimum]:
         return search(objectives, self.metric.group, self.metric.n_restarts, self.metric.random_state)
@@ -191,9 +189,7 @@ class StochasticComparer(Comparer):
             basis, distributions = self.method.fit(representation)
             prepared = _pack("fit", distributions)
             if representation.test is not None:
-                test = self.method.held_out_distributions(
-                    basis, representation.test, keep_unmatched=self.job.keep_unmatched
-                )
+                test = self.method.held_out(basis, representation.test, keep_unmatched=self.job.keep_unmatched)
                 prepared |= _pack("test", test)
         return prepared
 
@@ -254,7 +250,8 @@ class StochasticAlignment(AlignmentWithMaps):
     def rotation(self) -> Array:
         width = self._width
         require_memory(40 * width**2, f"The {width:,} × {width:,} rotation", "Use n_components.")
-        T = pad_map(self._map, width)
+        T = np.eye(width)
+        T[: len(self._map)] = pad_columns(self._map, width)
         if self.metric.group != "orthogonal" or self.metric.n_components is not None:
             return T
         onto, out_of = (basis.completed(width) for basis in self._bases)
@@ -276,17 +273,15 @@ class StochasticAlignment(AlignmentWithMaps):
     def _distance(self, first: Representation, second: Representation) -> float:
         if self._is_fitted(first, second):
             return self._objective.distance(self._loss)
-        objective = self._method.model.objective(
-            *map(self._method.held_out_distributions, self._bases, (first, second))
-        )
+        objective = self._method.model.objective(*map(self._method.held_out, self._bases, (first, second)))
         return objective.distance(objective.loss(self._map))
 
     def _transform(self, first: Representation, second: Representation) -> tuple[Any, Any]:
         fitted = self._is_fitted(first, second)
         if not fitted:
-            # For the errors and warnings of new responses.
+            # Computed only so that new responses get the same errors and warnings as in `distance`.
             for basis, one in zip(self._bases, (first, second), strict=True):
-                self._method.held_out_distributions(basis, one)
+                self._method.held_out(basis, one)
         left, right = (self._feature_map(basis, fitted) for basis in self._bases)
         origins = [basis.origin for basis in self._bases]
         return _mapped(first, origins[0], left), _mapped(second, origins[1], right @ self.rotation)
@@ -304,34 +299,6 @@ class StochasticAlignment(AlignmentWithMaps):
         sides = (represent(side, "X").values for side in self._transform(first, second))
         A, moved = (values.mean(axis=1) if values.ndim == 3 else values for values in sides)
         return A, moved @ self.rotation.T, moved
-
-
-def trial_moments(metric: Metric, representation: Representation, ddof: int, remedy: str | None) -> FactoredMoments:
-    """The moments of single trials. If a `remedy` is given, a stimulus with one repeat is refused with that advice."""
-    if representation.repeats is None and representation.values.ndim != 3:
-        raise _needs_trials(metric, representation.label, representation.shape)
-    repeats = representation.repeats or tuple(representation.values)
-    counts = np.array([len(trials) for trials in repeats])
-    if remedy and counts.min() < 2:
-        k = int(counts.argmin())
-        first = repr(representation.stimuli[k]) if representation.stimuli else f"{k} (counting from 0)"
-        raise InputError(
-            f"{representation.label!r} has a single repeat of {(counts < 2).sum()} of its stimuli, first of "
-            f"stimulus {first}, but {metric!r} needs 2. Drop those stimuli from every recording, or {remedy}."
-        )
-    means = np.stack([trials.mean(axis=0) for trials in repeats])
-    factors = np.zeros((len(counts), counts.max(), means.shape[1]))
-    for trials, mean, factor in zip(repeats, means, factors, strict=True):
-        factor[: len(trials)] = (trials - mean) / max(len(trials) - ddof, 1) ** 0.5
-    return FactoredMoments(means, factors, counts)
-
-
-def _needs_trials(metric: Metric, label: str, shape: Shape) -> InputError:
-    return InputError(
-        f"{label!r} has shape {shape}, but {type(metric).__name__} takes repeated responses. Pass an array of "
-        "stimuli × repeats × neurons, or sm.Trials(responses, conditions); on the command line, name each "
-        "trial's condition with --conditions. For one response per stimulus, use Procrustes."
-    )
 
 
 def _key(rows: Array) -> Array:
@@ -358,6 +325,7 @@ def _unpack(part: str, block: Block, position: int) -> Distributions:
 
 
 def _mapped(one: Representation, origin: Array, matrix: Array) -> Array | Trials | Moments:
+    """(responses − origin) @ matrix, in the form that the responses came in."""
     if one.covariances is not None:
         covariances = matrix.T @ one.covariances @ matrix
         # They are positive semidefinite only to the rounding of the type that they came in.

@@ -8,19 +8,19 @@ import numpy as np
 from shapemetrics.numerics.linalg import pad_columns
 from shapemetrics.support.types import Array
 
-# One representation in its basis, as a metric's objective wants it. Its 'rows' are those of `FactoredMoments.rows`.
-# One that is searched on also has its 'means', without their weight.
+# One representation's distributions in its own basis. All have 'rows' (see `FactoredMoments.rows`) and 'unmatched',
+# the norms of what lies outside the basis. Those of the fitting stimuli also have 'means', without their weight.
 Distributions: TypeAlias = dict[str, Array]
-# For each of a stack of maps, the loss and its pull G. The loss falls by ⟨G, dT⟩, and the member of the group
-# that maximises ⟨G, T⟩ is never worse than the map at which G was taken.
-Slopes: TypeAlias = tuple[Array, Array]
+# For each of a stack of maps T, the loss and an antigradient G, width × width: the loss falls by ⟨G, dT⟩. The loss is
+# also majorised by a constant minus ⟨G, T⟩, so the member of the group that maximises that is never a step up.
+Evaluation: TypeAlias = tuple[Array, Array]
 
 # The entries of a working array that stay in a core's cache.
 CACHED = 50_000
 
 
 class ObjectiveCost(NamedTuple):
-    """What a objective takes per stimulus."""
+    """What an objective takes per stimulus."""
 
     # The float64 entries that it holds.
     held: int
@@ -30,11 +30,14 @@ class ObjectiveCost(NamedTuple):
 
 
 class Objective(ABC):
-    """The loss is the squared distance in units in which the pair has a size of about 1."""
+    """The loss is the squared distance after both sides are divided by `size`, the root of their total variance.
+
+    `surrogate`, `single` and `exact` evaluate it ever more faithfully, each at a stack of maps × width × width.
+    """
 
     # The map that aligns the means is the best one.
     means_suffice = False
-    # The rough loss is another function, not just a cheaper way to the true one.
+    # `surrogate` is another function, and not the loss itself.
     has_surrogate = False
 
     def __init__(self, first: Distributions, second: Distributions) -> None:
@@ -42,29 +45,28 @@ class Objective(ABC):
         self.width = max(first["rows"].shape[-1], second["rows"].shape[-1])
         self.stimuli = len(first["rows"])
         self.size = float(np.sqrt(self._variance(first) + self._variance(second))) or 1.0
-        self.rows = [pad_columns(distributions["rows"] / self.size, self.width) for distributions in (first, second)]
+        self.rows = [pad_columns(side["rows"] / self.size, self.width) for side in (first, second)]
+        # Σ νᵀμ over the stimuli, of the weighted means: their part of the loss is a constant minus 2⟨cross, T⟩.
         self.cross = self.rows[1][:, 0].T @ self.rows[0][:, 0]
 
-    def _variance(self, distributions: Distributions) -> float:
-        return float(
-            (np.square(distributions["rows"]).sum() + np.square(distributions["unmatched"]).sum()) / self.stimuli
-        )
+    def _variance(self, side: Distributions) -> float:
+        return float((np.square(side["rows"]).sum() + np.square(side["unmatched"]).sum()) / self.stimuli)
+
+    def surrogate(self, maps: Array) -> Evaluation:
+        """A cheap function whose minima lie near those of the loss."""
+        return self.single(maps)
 
     @abstractmethod
-    def rough(self, maps: Array) -> Slopes:
-        """Of a cheap loss whose minima lie near the true ones."""
+    def single(self, maps: Array) -> Evaluation:
+        """The loss in float32."""
 
     @abstractmethod
-    def quick(self, maps: Array) -> Slopes:
-        """Of the loss in float32."""
+    def exact(self, maps: Array) -> Evaluation:
+        """The loss in float64, with all its digits however small it is."""
 
-    @abstractmethod
-    def exact(self, maps: Array) -> Slopes:
-        """Of the loss, with all its digits however small it is."""
-
-    @abstractmethod
     def loss(self, T: Array) -> float:
         """The exact loss of one map."""
+        return float(self.exact(T[None])[0][0])
 
     @abstractmethod
     def distance(self, loss: float) -> float:
@@ -73,14 +75,14 @@ class Objective(ABC):
     @property
     def mean_products(self) -> Array:
         """Σ νᵀμ up to scale: unlike `cross`, it is there even where the means have no weight."""
-        first, second = (pad_columns(distributions["means"] / self.size, self.width) for distributions in self._sides)
+        first, second = (pad_columns(side["means"] / self.size, self.width) for side in self._sides)
         return second.T @ first
 
     def odd_moments(self) -> list[Array]:
-        """For each side, statistics × coordinates that change sign with a coordinate, in its units."""
+        """For each side, stimuli × coordinates: a statistic that changes sign with its coordinate, such as the mean."""
         return [rows[:, 0] for rows in self.rows]
 
-    def parts(self, entries: int) -> list[slice]:
-        """Runs of stimuli that fit in the cache, given the entries that one takes."""
+    def chunks(self, entries: int) -> list[slice]:
+        """Slices of the stimuli whose working arrays fit in the cache, given the entries that one stimulus takes."""
         step = max(CACHED // entries, 1)
         return [slice(start, start + step) for start in range(0, self.stimuli, step)]

@@ -1,4 +1,8 @@
-"""The search for each pair's best map: all starts on a cheap loss, then the promising ones on the true loss."""
+"""The multi-start search for each pair's best map.
+
+Some starts come from the data and some are random. All descend on a cheap surrogate of the loss. The best of those
+minima, and any others that might beat it, then descend on the loss itself: under rotations in float32 first.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,14 +15,15 @@ from shapemetrics.numerics.linalg import norm, polar
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
-_ROUGH = Tolerance(relative=1e-4, absolute=1e-7, noise=3e-7)
-_QUICK = Tolerance(relative=1e-9, absolute=1e-11, noise=3e-7)
+_SURROGATE = Tolerance(relative=1e-4, absolute=1e-7, noise=3e-7)
+_SINGLE = Tolerance(relative=1e-9, absolute=1e-11, noise=3e-7)
 _EXACT = Tolerance(relative=1e-10, absolute=1e-26, noise=0.0, dtype=np.float64)
-# Float32 settles a pair only if its loss is above the first, and it has that loss right to the second, relatively.
+# A minimum found in float32 is refined in float64 if its loss is this small, or is off by this share.
 _SMALL, _FAITHFUL = 1e-2, 1e-5
-# A rough minimum is followed up if it trails the least by under this share, plus half of that one's error.
+# A minimum of the surrogate is followed up if it exceeds the least by under this share, plus half of the gap between
+# the least and the true loss that it led to.
 _PROMISING = 0.002
-# Two maps lie in one basin if they place the responses this close, as a share of the loss.
+# Two maps lie in one basin if the responses that they give are closer, squared, than this share of the loss.
 _SAME = 0.02
 # A surrogate that is this many times the true loss is a poor guide to it.
 _LOOSE = 1.25
@@ -38,7 +43,7 @@ class Minimum(NamedTuple):
 
 
 def search(objectives: Sequence[Objective], group: str, n_restarts: int, random_state: int) -> list[Minimum]:
-    """The best map found for each pair. Pairs share their calls to NumPy, and nothing else."""
+    """The best map found for each pair. Pairs of one width descend in one stack, without affecting each other."""
     found: dict[int, Minimum] = {}
     by_width: dict[int, list[int]] = {}
     for k, objective in enumerate(objectives):
@@ -50,7 +55,7 @@ def search(objectives: Sequence[Objective], group: str, n_restarts: int, random_
             by_width.setdefault(objective.width, []).append(k)
     for width, members in by_width.items():
         method = _search_rotations if group == "orthogonal" else _search_permutations
-        results = method([objectives[k] for k in members], random_maps(group, width, n_restarts, random_state))
+        results = method([objectives[k] for k in members], _random_maps(group, width, n_restarts, random_state))
         found.update(zip(members, results, strict=True))
     if any(one.unfinished for one in found.values()):
         note(
@@ -60,38 +65,37 @@ def search(objectives: Sequence[Objective], group: str, n_restarts: int, random_
     return [found[k] for k in range(len(objectives))]
 
 
-def _search_permutations(objectives: list[Objective], random: Array) -> list[Minimum]:
-    starts = [np.concatenate([permutation_starts(objective), random]) for objective in objectives]
-    rough = _descent(objectives, "rough", starts).permute(_ROUGH)
+def _search_permutations(objectives: list[Objective], random_starts: Array) -> list[Minimum]:
+    starts = [np.concatenate([_permutation_starts(objective), random_starts]) for objective in objectives]
+    explored = _descent(objectives, "surrogate", starts).permute(_SURROGATE)
     starts = [
-        np.unique(np.concatenate([own[:2], rough.maps[rough.owners == k]]), axis=0) for k, own in enumerate(starts)
+        np.unique(np.concatenate([own[:2], explored.maps[explored.owners == k]]), axis=0)
+        for k, own in enumerate(starts)
     ]
     return _best(_descent(objectives, "exact", starts).permute(_EXACT))
 
 
-def _search_rotations(objectives: list[Objective], random: Array) -> list[Minimum]:
-    informed = [orthogonal_starts(objective) for objective in objectives]
-    rough = _descent(objectives, "rough", [np.concatenate([own, random]) for own in informed])
-    rough.rotate(_ROUGH, alternations=2)
-    leaders = _best(rough)
-    found = _best(_descent(objectives, "quick", [leader.map[None] for leader in leaders]).rotate(_QUICK))
-    rivals = {
-        k: _rivals(objective, rough.maps[rough.owners == k], rough.losses[rough.owners == k], found[k].loss)
-        for k, objective in enumerate(objectives)
-    }
-    # A surrogate may mislead where it is loose or has close minima. There the published search runs too.
-    published = {
+def _search_rotations(objectives: list[Objective], random_starts: Array) -> list[Minimum]:
+    informed = [_orthogonal_starts(objective) for objective in objectives]
+    explored = _descent(objectives, "surrogate", [np.concatenate([own, random_starts]) for own in informed])
+    explored.rotate(_SURROGATE, alternations=2)
+    leaders = _best(explored)
+    found = _best(_descent(objectives, "single", [leader.map[None] for leader in leaders]).rotate(_SINGLE))
+    rivals = {k: _other_basins(objective, explored, k, found[k].loss) for k, objective in enumerate(objectives)}
+    # A surrogate may mislead where it is loose or has close minima. There the search of Duong et al. (2023) runs too:
+    # alternations on the true loss, from the means' alignment.
+    alternated = {
         k: informed[k][:1]
         for k, objective in enumerate(objectives)
-        if objective.has_surrogate and (len(rivals[k]) or leaders[k].loss > _LOOSE * found[k].loss + _ROUGH.noise)
+        if objective.has_surrogate and (len(rivals[k]) or leaders[k].loss > _LOOSE * found[k].loss + _SURROGATE.noise)
     }
-    for starts, alternations in ((rivals, 0), (published, _ALTERNATIONS)):
-        for k, rival in _follow(objectives, "quick", starts, _QUICK, alternations).items():
+    for starts, alternations in ((rivals, 0), (alternated, _ALTERNATIONS)):
+        for k, rival in _descend_from(objectives, "single", starts, _SINGLE, alternations).items():
             found[k] = found[k].or_better(rival)
-    return _settle(objectives, found, informed)
+    return _polish(objectives, found, informed)
 
 
-def _settle(objectives: list[Objective], found: list[Minimum], informed: list[Array]) -> list[Minimum]:
+def _polish(objectives: list[Objective], found: list[Minimum], informed: list[Array]) -> list[Minimum]:
     """Exact losses for maps found in float32, after further descent where that may have stopped short."""
     doubtful = {}
     for k, (objective, (T, loss, _)) in enumerate(zip(objectives, found, strict=True)):
@@ -101,14 +105,14 @@ def _settle(objectives: list[Objective], found: list[Minimum], informed: list[Ar
             doubtful[k] = np.stack([T, min(informed[k], key=objective.loss)])
         elif abs(found[k].loss - loss) > _FAITHFUL * loss:
             doubtful[k] = T[None]
-    settled = _follow(objectives, "exact", doubtful, _EXACT)
-    return [settled.get(k, one) for k, one in enumerate(found)]
+    polished = _descend_from(objectives, "exact", doubtful, _EXACT)
+    return [polished.get(k, one) for k, one in enumerate(found)]
 
 
-def _follow(
+def _descend_from(
     objectives: list[Objective], loss: str, starts: dict[int, Array], tolerance: Tolerance, alternations: int = 0
 ) -> dict[int, Minimum]:
-    """The best rotation from these starts, for the pairs that have any."""
+    """The best rotation on the objectives' method named `loss`. `starts` maps a pair's position to a stack of maps."""
     starts = {k: maps for k, maps in starts.items() if len(maps)}
     if not starts:
         return {}
@@ -123,10 +127,11 @@ def _descent(objectives: list[Objective], loss: str, starts: list[Array]) -> Des
     return Descent([getattr(objective, loss) for objective in objectives], owners, np.concatenate(starts))
 
 
-def _rivals(objective: Objective, maps: Array, losses: Array, reached: float) -> Array:
-    """One map from each other basin that may beat the true loss `reached` from the least rough one."""
+def _other_basins(objective: Objective, explored: Descent, pair: int, reached: float) -> Array:
+    """Of a pair's surrogate minima, one from each further basin that may beat `reached`, the least's true loss."""
+    maps, losses = explored.maps[explored.owners == pair], explored.losses[explored.owners == pair]
     variances = np.square(objective.rows[1]).sum(axis=(0, 1)) / objective.stimuli
-    least = max(losses.min(), 0) + 10 * _ROUGH.noise
+    least = max(losses.min(), 0) + 10 * _SURROGATE.noise
     kept: list[Array] = []
     for k in np.argsort(losses, kind="stable"):
         if kept and losses[k] > (1 + _PROMISING) * least + abs(least - reached) / 2:
@@ -137,22 +142,27 @@ def _rivals(objective: Objective, maps: Array, losses: Array, reached: float) ->
 
 
 def _best(descent: Descent) -> list[Minimum]:
+    """Each pair's lowest map."""
     owned = (np.flatnonzero(descent.owners == k) for k in range(descent.owners[-1] + 1))
     best = ((own[descent.losses[own].argmin()], bool(descent.unfinished[own].any())) for own in owned)
     return [Minimum(descent.maps[k], float(descent.losses[k]), unfinished) for k, unfinished in best]
 
 
-def random_maps(group: str, width: int, count: int, random_state: int) -> Array:
+def _random_maps(group: str, width: int, count: int, random_state: int) -> Array:
     """Uniform draws from the group. A larger count adds to those of a smaller one."""
     draws = np.random.default_rng(random_state).normal(size=(count, width, width))
     return polar(draws) if group == "orthogonal" else np.eye(width)[draws[:, 0].argsort(axis=-1)]
 
 
-def orthogonal_starts(objective: Objective) -> Array:
-    """The means' alignment, and the two maps that match the sides' principal axes, which are their coordinates."""
+def _orthogonal_starts(objective: Objective) -> Array:
+    """The means' alignment, and ± the map that matches the sides' principal axes in order.
+
+    Those axes are the coordinates, so that map is a diagonal of signs. Entry (i, j) of `agreement` is positive where
+    axes i and j covary in the same way on both sides, stimulus by stimulus.
+    """
     agreement = np.zeros((objective.width, objective.width))
-    for part in objective.parts(agreement.size):
-        first, second = (rows[part].mT @ rows[part] for rows in objective.rows)
+    for chunk in objective.chunks(agreement.size):
+        first, second = (rows[chunk].mT @ rows[chunk] for rows in objective.rows)
         agreement += (first * second).sum(axis=0)
     matched = np.diag(_signs(agreement, np.multiply(*objective.odd_moments()).sum(axis=0)))
     # Where the means leave the map open, the axes settle it rather than rounding.
@@ -161,7 +171,7 @@ def orthogonal_starts(objective: Objective) -> Array:
 
 
 def _signs(agreement: Array, hints: Array) -> Array:
-    """Signs s that make sᵀ·agreement·s large: those of a leading eigenvector."""
+    """Signs s that make sᵀ·agreement·s large, by spectral relaxation. `hints` has a likely sign for each axis."""
     # Scaled, or the eigenvector would be rounding noise on the weak axes.
     degrees = np.sqrt(np.abs(agreement).sum(axis=1)) + 1e-150
     values, vectors = np.linalg.eigh(agreement / degrees / degrees[:, None])
@@ -172,13 +182,14 @@ def _signs(agreement: Array, hints: Array) -> Array:
     return np.where(leading @ mixture < 0, -1.0, 1.0)
 
 
-def permutation_starts(objective: Objective) -> Array:
+def _permutation_starts(objective: Objective) -> Array:
     """The means' alignment, and the one that also matches each neuron's variances and its total covariances."""
     first, second = (_signatures(rows) for rows in objective.rows)
     return best_permutations(np.stack([objective.mean_products, objective.cross + second.T @ first]))
 
 
 def _signatures(rows: Array) -> Array:
+    """(2 · stimuli) × neurons, whatever their order: the roots of diag(S) and fourth roots of diag(S²), for each S."""
     factors = rows[:, 1:]
     coupling = np.abs((factors * (factors @ factors.mT @ factors)).sum(axis=1)) ** 0.25
     return np.concatenate([np.linalg.norm(factors, axis=1), coupling]) / np.sqrt(2)
