@@ -12,7 +12,7 @@ from shapemetrics.core.convert import tensor_values
 from shapemetrics.core.distances import Distances, neuron_counts, provenance
 from shapemetrics.core.labels import label_text, per_label
 from shapemetrics.support.checks import is_a
-from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.errors import InputError, OptionError, listing
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
@@ -58,14 +58,14 @@ def _dimensions(name: str, given: Any) -> int:
     try:
         return 1 if hasattr(given, "items") else np.asarray(given, dtype=object).ndim
     except ValueError as error:
-        raise InputError(f"{name} holds arrays of different shapes. Pass one value per network.") from error
+        raise OptionError(name, "holds arrays of different shapes. Pass one value per network.") from error
 
 
 def one_column(name: str, given: Any, distances: Distances) -> Column:
     """One value per network, with none missing."""
     found = columns(name, given, distances)
     if len(found) != 1:
-        raise InputError(f"{name} must hold one value per network, but it has {len(found)} columns. Pass one of them.")
+        raise OptionError(name, f"must hold one value per network, but it has {len(found)} columns. Pass one of them.")
     return found[0]
 
 
@@ -115,9 +115,10 @@ def is_quantity(name: str, values: Column) -> bool:
     numeric = [value for value in values if _reads_as_number(value)]
     if len(set(numeric)) > max(2, len(values) / 2):
         others = dict.fromkeys(label_text(value) for value in values if not _reads_as_number(value)) or numeric[:1]
-        raise InputError(
-            f"{name} looks like a quantity, but holds text such as {listing(others, 3)}. Make every value a number, "
-            "or leave those networks out."
+        raise OptionError(
+            name,
+            f"looks like a quantity, but holds text such as {listing(others, 3)}. Make every value a number, "
+            "or leave those networks out.",
         )
     return False
 
@@ -133,7 +134,7 @@ def _reads_as_number(value: Any) -> bool:
 def finite_numbers(name: str, values: list[Any], distances: Distances) -> Array:
     numbers = np.array(values, dtype=float)
     if infinite := [distances.labels[k] for k in np.flatnonzero(~np.isfinite(numbers))]:
-        raise InputError(f"{name} is infinite for {listing(infinite)}. Leave those networks out with .select(labels).")
+        raise OptionError(name, f"is infinite for {listing(infinite)}. Leave those networks out with .select(labels).")
     return numbers
 
 
@@ -164,10 +165,11 @@ def _metadata_column(name: str, column: str, distances: Distances) -> list[Any]:
             raise InputError(f"These distances do not record the numbers of neurons. Pass them as {name}.")
         return counts.tolist()
     if table:
-        raise InputError(f"{name} names the column {column!r}, but the metadata has only {listing(table, 20)}.")
-    raise InputError(
-        f"{name} names the column {column!r}, but these distances have no metadata. Pass one value per network, "
-        "or attach a table with D.with_metadata(table)."
+        raise OptionError(name, f"names the column {column!r}, but the metadata has only {listing(table, 20)}.")
+    raise OptionError(
+        name,
+        f"names the column {column!r}, but these distances have no metadata. Pass one value per network, "
+        "or attach a table with D.with_metadata(table).",
     )
 
 
@@ -183,7 +185,7 @@ def _split_columns(name: str, given: Any, labels: tuple[str, ...]) -> list[Any]:
     else:
         found = [given]
     if not found:
-        raise InputError(f"{name} has no columns. Pass one value per network.")
+        raise OptionError(name, "has no columns. Pass one value per network.")
     return found
 
 

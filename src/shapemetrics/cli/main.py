@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from shapemetrics.support.errors import InputError
+from shapemetrics.support.errors import InputError, OptionError
 from shapemetrics.support.notes import ShapeWarning
 from shapemetrics.support.version import __version__
 
@@ -48,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             build_app()(arguments, exit_on_error=False, print_error=False)
     except (InputError, CycloptsError, OSError) as error:
-        print(f"error: {_in_flags(str(error), sys.argv if arguments is None else arguments)}", file=sys.stderr)
+        print(f"error: {_in_flags(error, sys.argv if arguments is None else arguments)}", file=sys.stderr)
         return 2 if isinstance(error, CycloptsError) else 1
     except MemoryError:
         print("error: Out of memory. Set a lower --memory-limit, or use fewer stimuli.", file=sys.stderr)
@@ -72,11 +72,13 @@ def run() -> NoReturn:
     sys.exit(status)
 
 
-def _in_flags(message: str, arguments: Sequence[str]) -> str:
-    """A message that opens with the Python name of an option, with the flag that the user typed in its place."""
-    name, _, rest = message.partition(" ")
-    flag = "--" + name.replace("_", "-")
-    return f"{flag} {rest}" if any(argument.partition("=")[0] == flag for argument in arguments) else message
+def _in_flags(error: Exception, arguments: Sequence[str]) -> str:
+    """The error's message, in which a bad option goes by its flag if the user typed that flag."""
+    if isinstance(error, OptionError):
+        flag = "--" + error.option.replace("_", "-")
+        if any(argument.partition("=")[0] == flag for argument in arguments):
+            return f"{flag} {error.problem}"
+    return str(error)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from shapemetrics.core.labels import label_text, unique_labels
 from shapemetrics.support.checks import is_a, is_missing
-from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.errors import InputError, OptionError, listing
 
 # Per column, one value for each label, with None where it is missing.
 Columns: TypeAlias = dict[str, list[bool | int | float | str | None]]
@@ -17,9 +17,10 @@ Columns: TypeAlias = dict[str, list[bool | int | float | str | None]]
 def metadata_columns(table: Any, labels: Sequence[str]) -> Columns:
     """The rows for these labels, from a data frame indexed by label or a mapping from column name to values."""
     if not (isinstance(table, Mapping) or is_a(table, "pandas", "DataFrame")):
-        raise InputError(
-            "metadata must be a data frame indexed by label, or a mapping from column name to values, "
-            f"but it is {type(table).__name__}."
+        raise OptionError(
+            "metadata",
+            "must be a data frame indexed by label, or a mapping from column name to values, "
+            f"but it is {type(table).__name__}.",
         )
     named = list(table.items())
     names = unique_labels(name for name, _ in named)

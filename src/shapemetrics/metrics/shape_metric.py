@@ -14,7 +14,7 @@ from shapemetrics.metrics.methods.aligned import AlignedMethod
 from shapemetrics.metrics.methods.ground import check_ground, ground_traits
 from shapemetrics.metrics.methods.options import check_optional_count, preparation
 from shapemetrics.metrics.methods.space import AlignedSpace, GeometricMetric
-from shapemetrics.support.errors import InputError
+from shapemetrics.support.errors import OptionError
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -51,9 +51,10 @@ class ShapeMetric(GeometricMetric):
 
     def __post_init__(self) -> None:
         if not isinstance(self.group, Group | UserCode):
-            raise InputError(
-                "group must be a group such as sm.groups.Orthogonal(), or an instance of your own subclass of "
-                f"sm.groups.Group, but it is {self.group!r:.60}."
+            raise OptionError(
+                "group",
+                "must be a group such as sm.groups.Orthogonal(), or an instance of your own subclass of "
+                f"sm.groups.Group, but it is {self.group!r:.60}.",
             )
         self._set(
             features=check_steps(self.features),

@@ -11,6 +11,18 @@ class InputError(ValueError):
     __module__ = "shapemetrics"
 
 
+class OptionError(InputError):
+    """A bad value of one option. The message opens with its name, for which the command line puts the flag."""
+
+    def __init__(self, option: str, problem: str) -> None:
+        super().__init__(f"{option} {problem}")
+        self.option, self.problem = option, problem
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        # An error on a Dask worker comes back as a pickle, which by default passes the message alone to `__init__`.
+        return type(self), (self.option, self.problem)
+
+
 class TooFewStimuliError(InputError):
     """Responses that do not vary enough to have a distance, which more stimuli might mend."""
 
