@@ -10,7 +10,7 @@ import numpy as np
 from shapemetrics.core.labels import positions
 from shapemetrics.core.metadata import Columns, metadata_columns
 from shapemetrics.core.metric import traits_of
-from shapemetrics.core.result import Details, Result, Table
+from shapemetrics.core.result import Details, Result, ResultTable
 from shapemetrics.core.spec import describe
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.files import PathLike, replacing
@@ -137,8 +137,8 @@ class Distances(Result):
             _metadata=None if table is None else {name: [table[name][k] for k in rows] for name in table},
         )
 
-    def _table(self) -> Table:
-        return Table(self.values, self.labels, index_name=None, columns=self.columns)
+    def _table(self) -> ResultTable:
+        return ResultTable(self.values, self.labels, index_name=None, columns=self.columns)
 
     def _provenance(self) -> "Provenance":
         general = self._general_warnings

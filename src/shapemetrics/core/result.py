@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class ResultTable:
     """The contents of a data frame, declared without importing pandas."""
 
     # Columns by name, or a matrix.
@@ -43,7 +43,7 @@ class Result(ABC):
     """A result with a table. A subclass declares it in `_table`, and tells users in its docstring what it holds."""
 
     @abstractmethod
-    def _table(self) -> Table: ...
+    def _table(self) -> ResultTable: ...
 
     def to_frame(self) -> "pd.DataFrame":
         """This result as a new data frame. The docstring of its class says what the table holds."""

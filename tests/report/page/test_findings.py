@@ -1,4 +1,4 @@
-"""The tiles and the cautions."""
+"""The headlines and the cautions."""
 
 import itertools
 import re

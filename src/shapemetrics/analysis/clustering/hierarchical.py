@@ -7,7 +7,7 @@ import numpy as np
 
 from shapemetrics.analysis.matrix import as_distances, power_of_two
 from shapemetrics.core.distances import Distances, distinct_pairs
-from shapemetrics.core.result import Result, Table
+from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.support.checks import check_choice, check_integer
 from shapemetrics.support.errors import counted
 from shapemetrics.support.notes import note, warns_once
@@ -45,8 +45,8 @@ class Clustering(Result):
     def n_clusters(self) -> int:
         return int(self.assignments.max()) + 1
 
-    def _table(self) -> Table:
-        return Table({"cluster": self.assignments}, self.labels)
+    def _table(self) -> ResultTable:
+        return ResultTable({"cluster": self.assignments}, self.labels)
 
     def __repr__(self) -> str:
         clusters = counted(self.n_clusters, "cluster")

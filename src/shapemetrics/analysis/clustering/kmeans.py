@@ -20,7 +20,7 @@ from shapemetrics.analysis.geometry.shape_space import (
 )
 from shapemetrics.core.matching import list_items
 from shapemetrics.core.metric import Metric
-from shapemetrics.core.result import Result, Table
+from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.numerics.linalg import norm, pad_columns
 from shapemetrics.support.checks import RandomState, check_integer, check_random_state
 from shapemetrics.support.errors import OptionError, counted
@@ -74,8 +74,8 @@ class KMeans(InShapeSpace, Result):
     def inertia(self) -> float:
         return float(self.distances @ self.distances)
 
-    def _table(self) -> Table:
-        return Table({"cluster": self.assignments, "distance": self.distances}, self.labels)
+    def _table(self) -> ResultTable:
+        return ResultTable({"cluster": self.assignments, "distance": self.distances}, self.labels)
 
     def __repr__(self) -> str:
         sizes = np.bincount(self.assignments)

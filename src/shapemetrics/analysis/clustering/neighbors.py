@@ -6,7 +6,7 @@ import numpy as np
 
 from shapemetrics.analysis.matrix import as_distances, as_rectangle, is_numbered
 from shapemetrics.core.distances import Distances, provenance
-from shapemetrics.core.result import Table
+from shapemetrics.core.result import ResultTable
 from shapemetrics.support.checks import check_integer
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def neighbors(D: Any, k: int) -> "pd.DataFrame":
         "neighbor": np.array(distances.columns, dtype=object)[nearest.ravel()].tolist(),
         "distance": np.take_along_axis(values, nearest, axis=1).ravel(),
     }
-    return Table(columns).frame()
+    return ResultTable(columns).frame()
 
 
 def _is_all_pairs(distances: Distances) -> bool:

@@ -10,7 +10,7 @@ from shapemetrics.analysis.embedding.placement import match_references, place
 from shapemetrics.analysis.embedding.scaling import SCALING_METHODS, ScalingMethod, fit_coordinates
 from shapemetrics.analysis.matrix import NEGLIGIBLE, as_distances
 from shapemetrics.core.distances import Distances, distinct_pairs
-from shapemetrics.core.result import Result, Table
+from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.support.checks import RandomState, check_choice, check_integer, check_random_state
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.memory import require_memory
@@ -79,9 +79,9 @@ class Embedding(Result):
         with blas_threads(1):
             return place(values, self._distances.values, self.coordinates, self.method)
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         columns = [f"dimension_{k + 1}" for k in range(self.coordinates.shape[1])]
-        return Table(self.coordinates, self.labels, columns=columns)
+        return ResultTable(self.coordinates, self.labels, columns=columns)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.coordinates, dtype=dtype, copy=copy)
@@ -105,8 +105,8 @@ class DistortionCurve(Result):
     worst: Array
     converged: Array
 
-    def _table(self) -> Table:
-        return Table(vars(self), index="dimensions")
+    def _table(self) -> ResultTable:
+        return ResultTable(vars(self), index="dimensions")
 
     def __repr__(self) -> str:
         ends = sorted({int(self.dimensions.argmin()), int(self.dimensions.argmax())}, key=lambda k: self.dimensions[k])

@@ -16,7 +16,7 @@ from shapemetrics.analysis.geometry.shape_space import (
     hand_out,
 )
 from shapemetrics.core.metric import Metric
-from shapemetrics.core.result import Result, Table
+from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.support.checks import RandomState, check_flag, check_integer, check_number, check_random_state
 from shapemetrics.support.errors import InputError, counted
@@ -57,8 +57,8 @@ class FrechetMean(InShapeSpace, Result):
     def variance(self) -> float:
         return float(self.weights @ self.distances**2)
 
-    def _table(self) -> Table:
-        return Table({"distance": self.distances, "weight": self.weights}, self.labels)
+    def _table(self) -> ResultTable:
+        return ResultTable({"distance": self.distances, "weight": self.weights}, self.labels)
 
     def __repr__(self) -> str:
         return (

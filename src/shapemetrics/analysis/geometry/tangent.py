@@ -22,7 +22,7 @@ from shapemetrics.core.convert import check_finite, to_numpy
 from shapemetrics.core.labels import positions
 from shapemetrics.core.matching import list_items
 from shapemetrics.core.metric import Metric
-from shapemetrics.core.result import Result, Table
+from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.metrics.methods.space import GeometricMetric, space_of
 from shapemetrics.numerics.linalg import norm, pad_columns
@@ -56,8 +56,10 @@ class PrincipalGeodesics(Result):
     explained_variance_ratio: Array
     labels: tuple[str, ...]
 
-    def _table(self) -> Table:
-        return Table(self.scores, self.labels, columns=[f"component_{k + 1}" for k in range(len(self.components))])
+    def _table(self) -> ResultTable:
+        return ResultTable(
+            self.scores, self.labels, columns=[f"component_{k + 1}" for k in range(len(self.components))]
+        )
 
     def __repr__(self) -> str:
         return (
@@ -160,8 +162,8 @@ class TangentSpace(InShapeSpace, Result):
         size = norm(self._point) + norm(self.coordinates) / len(self.labels) ** 0.5
         return _principal_axes(self.coordinates, count, self.labels, 1e-12 * size)
 
-    def _table(self) -> Table:
-        return Table(self.coordinates, self.labels)
+    def _table(self) -> ResultTable:
+        return ResultTable(self.coordinates, self.labels)
 
     def __repr__(self) -> str:
         return (

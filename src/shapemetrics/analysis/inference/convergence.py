@@ -8,7 +8,7 @@ import numpy as np
 
 from shapemetrics.core.matching import Item, read_pair
 from shapemetrics.core.metric import Metric, check_is_metric, method_of, traits_of
-from shapemetrics.core.result import Result, Table
+from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.engine.draws import require_units, root_seed, some_neurons, stimulus_groups, stream
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
@@ -58,10 +58,10 @@ class Convergence(Result):
     held_out_low: Array | None = None
     held_out_high: Array | None = None
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         names = ("mean", "low", "high", "held_out", "held_out_low", "held_out_high")
         columns = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-        return Table(columns, self.sizes, index_name=self.over)
+        return ResultTable(columns, self.sizes, index_name=self.over)
 
     def __repr__(self) -> str:
         ends = " to ".join(dict.fromkeys(f"{self.mean[k]:.3g} at {self.sizes[k]:,}" for k in (0, -1)))

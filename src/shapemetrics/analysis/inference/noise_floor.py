@@ -11,7 +11,7 @@ from shapemetrics.core.labels import label_text
 from shapemetrics.core.matching import Item, list_items
 from shapemetrics.core.metric import Metric, check_is_metric, method_of
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.result import Result, Table
+from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.core.trials import Moments, Trials
 from shapemetrics.engine.draws import root_seed, stream
 from shapemetrics.engine.execution import Execution
@@ -57,8 +57,8 @@ class NoiseFloor(Result):
     def keys(self) -> tuple[str, ...]:
         return self.labels
 
-    def _table(self) -> Table:
-        return Table({"noise_floor": self.values, "std": self.splits.std(axis=1)}, self.labels)
+    def _table(self) -> ResultTable:
+        return ResultTable({"noise_floor": self.values, "std": self.splits.std(axis=1)}, self.labels)
 
     def __getitem__(self, label: object) -> float:
         if (text := label_text(label)) not in self.labels:

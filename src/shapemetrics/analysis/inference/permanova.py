@@ -10,7 +10,7 @@ import numpy as np
 
 from shapemetrics.analysis.covariates import FEW_VALUES, Column, columns, combined_codes, level_codes
 from shapemetrics.analysis.matrix import as_distances
-from shapemetrics.core.result import Result, Table
+from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.support.checks import RandomState, check_integer, check_random_state
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import note, warns_once
@@ -49,8 +49,8 @@ class Permanova(Result):
     n_permutations: int
     smallest_pvalue: float
 
-    def _table(self) -> Table:
-        return Table.row(vars(self))
+    def _table(self) -> ResultTable:
+        return ResultTable.row(vars(self))
 
     def __repr__(self) -> str:
         tried = f"{'exact, all ' if self.exact else ''}{self.n_permutations:,} relabellings"

@@ -9,7 +9,7 @@ import numpy as np
 from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric, check_is_metric, method_of, read_checked_pair
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.result import Result, Table
+from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.engine.draws import require_units, root_seed, stimulus_groups, stream
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
@@ -54,9 +54,9 @@ class PermutationTest(Result):
     pvalue: float
     metric: Metric
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         row = {"distance": self.distance, "null_mean": self.null.mean(), "null_std": self.null.std()}
-        return Table.row(row | {"pvalue": self.pvalue, "n_permutations": len(self.null)})
+        return ResultTable.row(row | {"pvalue": self.pvalue, "n_permutations": len(self.null)})
 
     def __repr__(self) -> str:
         return (

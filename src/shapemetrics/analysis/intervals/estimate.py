@@ -13,7 +13,7 @@ from shapemetrics.analysis.intervals.jackknife import Bounds, IntervalSettings
 from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric, check_is_metric, read_checked_pair, traits_of
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.result import Result, Table
+from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.core.traits import NoInterval
 from shapemetrics.engine.draws import deal, require_units, root_seed, stimulus_groups, unit_name
 from shapemetrics.engine.execution import Execution
@@ -56,9 +56,9 @@ class Estimate(Result):
     metric: Metric
     noise_floor: dict[str, float]
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         row = {name: getattr(self, name) for name in ("in_sample", "held_out", "low", "high", "confidence")}
-        return Table.row(row | {f"noise_floor_{label}": value for label, value in self.noise_floor.items()})
+        return ResultTable.row(row | {f"noise_floor_{label}": value for label, value in self.noise_floor.items()})
 
     def __repr__(self) -> str:
         floors = " and ".join(f"{value:.3g}" for value in self.noise_floor.values())

@@ -19,7 +19,7 @@ from shapemetrics.analysis.covariates import (
 from shapemetrics.analysis.matrix import as_distances, power_of_two
 from shapemetrics.analysis.prediction.ridge import fit_and_predict
 from shapemetrics.core.distances import Distances
-from shapemetrics.core.result import Result, Table
+from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.support.checks import RandomState, check_choice, check_integer, check_random_state
 from shapemetrics.support.errors import InputError, OptionError, listing
 from shapemetrics.support.notes import note, warns_once
@@ -64,10 +64,10 @@ class Prediction(Result):
     baseline_score: float | None
     folds: Array
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         baseline = {} if self.baseline_predictions is None else {"baseline": self.baseline_predictions}
         columns = {"target": self.target, "prediction": self.predictions, **baseline, "fold": self.folds}
-        return Table(columns, self.labels)
+        return ResultTable(columns, self.labels)
 
     def __repr__(self) -> str:
         measure = "R²" if self.task == "regression" else "accuracy"

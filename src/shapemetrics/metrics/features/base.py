@@ -84,7 +84,7 @@ class FeatureMap(Spec, ABC):
         return None
 
 
-class BuiltIn(FeatureMap):
+class BuiltInMap(FeatureMap):
     """A feature map of this package, which knows what its step does to rounding noise."""
 
     _instead = "sm.features.FeatureMap"

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from shapemetrics.core.representation import represent
-from shapemetrics.metrics.features.base import BuiltIn, Fit
+from shapemetrics.metrics.features.base import BuiltInMap, Fit
 from shapemetrics.metrics.features.linear import centered
 from shapemetrics.numerics.linalg import EPS, norm
 from shapemetrics.numerics.rank import RankCutoff
@@ -157,7 +157,7 @@ def _median_distance(X: Array) -> float:
 
 
 @dataclass(frozen=True, repr=False)
-class KernelPCA(BuiltIn):
+class KernelPCA(BuiltInMap):
     """Features Φ with ΦΦᵀ the centred kernel matrix. See `sm.Kernel` for the kernels and the options.
 
     Their axes are arbitrary, so use them with the orthogonal group.

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from shapemetrics.core.representation import Representation
-from shapemetrics.metrics.features.base import BuiltIn, Fit, fit_steps, gain
+from shapemetrics.metrics.features.base import BuiltInMap, Fit, fit_steps, gain
 from shapemetrics.numerics.linalg import norm, pad_columns, thin_svd
 from shapemetrics.numerics.rank import RankCutoff, check_rank_tolerance
 from shapemetrics.support.checks import check_choice, check_flag, check_integer, check_number
@@ -17,7 +17,7 @@ Whitening: TypeAlias = Literal["relative", "absolute"]
 
 
 @dataclass(frozen=True, repr=False)
-class Identity(BuiltIn, saved_as="features.Identity"):
+class Identity(BuiltInMap, saved_as="features.Identity"):
     """The responses as they are.
 
     Examples
@@ -31,7 +31,7 @@ class Identity(BuiltIn, saved_as="features.Identity"):
 
 
 @dataclass(frozen=True, repr=False)
-class Center(BuiltIn):
+class Center(BuiltInMap):
     """Subtract each neuron's mean over the fitting stimuli.
 
     Examples
@@ -58,7 +58,7 @@ class Center(BuiltIn):
 
 
 @dataclass(frozen=True, repr=False)
-class PCA(BuiltIn):
+class PCA(BuiltInMap):
     """The scores on the leading principal components, padded with zeros where there are fewer.
 
     Parameters
@@ -107,7 +107,7 @@ class PCA(BuiltIn):
 
 
 @dataclass(frozen=True, repr=False)
-class Whiten(BuiltIn):
+class Whiten(BuiltInMap):
     """Partial whitening, in the neurons' own coordinates. See `sm.Linear` for the formula and the options.
 
     Examples
@@ -176,7 +176,7 @@ def missed_variance(values: Array, scores: Array, axes: Array) -> float:
     return 0.0 if axes.shape[0] == axes.shape[1] else norm(values - scores @ axes.T) ** 2
 
 
-def first_steps(center: bool, n_components: int | None) -> tuple[BuiltIn, ...]:
+def first_steps(center: bool, n_components: int | None) -> tuple[BuiltInMap, ...]:
     """What the options `center` and `n_components` ask for."""
     if n_components is not None:
         return (PCA(n_components, center=center),)

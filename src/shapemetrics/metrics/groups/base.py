@@ -154,7 +154,7 @@ class UserSolver(Solver):
         return T
 
 
-class BuiltIn(Group):
+class BuiltInGroup(Group):
     """A group of this package, which has a solver of its own."""
 
     _instead = "sm.groups.Group"
@@ -167,7 +167,7 @@ class BuiltIn(Group):
 
 
 @dataclass(frozen=True, repr=False)
-class Identity(BuiltIn, saved_as="groups.Identity"):
+class Identity(BuiltInGroup, saved_as="groups.Identity"):
     """No alignment: column k of one side is column k of the other.
 
     Examples

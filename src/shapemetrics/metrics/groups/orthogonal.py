@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.metrics.groups.base import BestMap, BuiltIn, CrossProducts, Solver
+from shapemetrics.metrics.groups.base import BestMap, BuiltInGroup, CrossProducts, Solver
 from shapemetrics.numerics.linalg import pad_columns, polar
 from shapemetrics.numerics.nuclear import nuclear_norms
 from shapemetrics.support.memory import require_memory
@@ -12,7 +12,7 @@ from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True, repr=False)
-class Orthogonal(BuiltIn):
+class Orthogonal(BuiltInGroup):
     """Every rotation and reflection. The best score is the sum of the singular values of AᵀB.
 
     Examples
@@ -47,7 +47,7 @@ class OrthogonalSolver(Solver):
 
 
 @dataclass(frozen=True, repr=False)
-class Rotations(BuiltIn):
+class Rotations(BuiltInGroup):
     """Rotations alone. The smallest singular value of AᵀB takes the sign of its determinant.
 
     Examples

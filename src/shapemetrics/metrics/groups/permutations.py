@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapemetrics.metrics.groups.base import BestMap, BuiltIn, CrossProducts, Solver
+from shapemetrics.metrics.groups.base import BestMap, BuiltInGroup, CrossProducts, Solver
 from shapemetrics.numerics.assignment import assign
 from shapemetrics.support.checks import check_flag
 from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Permutations(BuiltIn):
+class Permutations(BuiltInGroup):
     """Every ordering of the columns. The best score is the best linear assignment on AᵀB.
 
     Parameters

@@ -10,7 +10,7 @@ from shapemetrics.analysis.matrix import NEGLIGIBLE
 from shapemetrics.core.distances import Distances, neuron_counts, provenance
 from shapemetrics.core.labels import label_text
 from shapemetrics.report.colors import coloring
-from shapemetrics.report.page.findings import Finding, Tile
+from shapemetrics.report.page.findings import Finding, Headline
 from shapemetrics.report.text import count_range, printable
 from shapemetrics.support.types import Array
 
@@ -26,21 +26,21 @@ _SUBSAMPLE = "To compare at equal counts, use sm.subsampled_pairwise."
 def about_counts(distances: Distances, pairs: Array) -> Finding:
     """The answer to 'Is it just the number of neurons?'. `pairs` holds each of the distances once."""
 
-    def tile(value: str, about: str) -> Tile:
-        return Tile("explained", "Explained by neuron count", value, about)
+    def headline(value: str, about: str) -> Headline:
+        return Headline("explained", "Explained by neuron count", value, about)
 
     if (counts := neuron_counts(distances)) is None:
         text = "These distances came without the numbers of neurons."
-        return Finding(tile("unknown", "no counts were recorded"), text)
+        return Finding(headline("unknown", "no counts were recorded"), text)
     if not np.ptp(counts):
         same = f"the count is {count_range(counts)} in every representation"
-        return Finding(tile("none", same), f"No: {same}.")
+        return Finding(headline("none", same), f"No: {same}.")
     spread = f"The counts run from {count_range(counts)}"
     if len(distances) < _FEWEST:
         text = f"{spread}, but it takes {_FEWEST} representations to measure their effect. {_SUBSAMPLE}"
-        return Finding(tile("unknown", "too few representations to tell"), text)
+        return Finding(headline("unknown", "too few representations to tell"), text)
     if np.ptp(pairs) <= NEGLIGIBLE * pairs.max():
-        return Finding(tile("none", "the distances do not vary"), f"No. {spread}, but the distances do not vary.")
+        return Finding(headline("none", "the distances do not vary"), f"No. {spread}, but the distances do not vary.")
 
     share, chance = explained_by_counts(distances.values, counts)
     text = (
@@ -53,7 +53,7 @@ def about_counts(distances: Distances, pairs: Array) -> Finding:
     )
     about = f"of the variance of the distances; {chance:.0%} by chance"
     confounded = share - chance >= _CAUTION_R_SQUARED
-    return Finding(tile(f"{share:.0%}", about), text, caution if confounded else None, has_figure=True)
+    return Finding(headline(f"{share:.0%}", about), text, caution if confounded else None, has_figure=True)
 
 
 def explained_by_counts(values: Array, counts: Array) -> tuple[float, float]:

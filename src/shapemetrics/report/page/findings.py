@@ -1,4 +1,4 @@
-"""What the page says of the distances and of their map: the tiles at its top, and its cautions."""
+"""What the page says of the distances and of their map: the headlines at its top, and its cautions."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True)
-class Tile:
+class Headline:
     """A box at the top of the page, with one number."""
 
     id: str
@@ -25,33 +25,33 @@ class Tile:
 
 @dataclass(frozen=True)
 class Finding:
-    """A tile for the top of the page, a paragraph for further down, and any caution."""
+    """A headline for the top of the page, a paragraph for further down, and any caution."""
 
-    tile: Tile
+    headline: Headline
     text: str
     caution: str | None = None
     # Whether the paragraph is followed by a scatter plot of the pairs.
     has_figure: bool = False
 
 
-def distance_tiles(distances: Distances, pairs: Array) -> list[Tile]:
+def distance_headlines(distances: Distances, pairs: Array) -> list[Headline]:
     """The median of `pairs`, which holds each distance once, and the medians of any intervals and noise floors."""
     name = quantity(distances.metric, distances.kind)
     about = f"from {number(pairs.min())} to {number(pairs.max())}, over {len(pairs):,} pairs"
     title, about = (name, "one pair") if len(pairs) == 1 else (f"Median {name.lower()}", about)
-    tiles = [Tile("median", title, _median(pairs), about)]
+    headlines = [Headline("median", title, _median(pairs), about)]
     if distances.low is not None and distances.high is not None:
         widths = (distances.high - distances.low)[~np.tri(len(distances), dtype=bool)]
         if (widths := widths[np.isfinite(widths)]).size:
             about = "median over the pairs; point at a cell for its own"
             title = f"Width of the {interval_name(distances).lower()}"
-            tiles.append(Tile("intervals", title, _median(widths), about))
+            headlines.append(Headline("intervals", title, _median(widths), about))
     if floors := [floor for floor in noise_floors(distances) if floor is not None]:
         about = (
             f"median distance between two halves of one recording, from {number(min(floors))} to {number(max(floors))}"
         )
-        tiles.append(Tile("floor", "Noise floor", _median(floors), about))
-    return tiles
+        headlines.append(Headline("floor", "Noise floor", _median(floors), about))
+    return headlines
 
 
 def _median(values: Array | list[float]) -> str:
@@ -68,9 +68,11 @@ def about_map(embedding: Embedding) -> Finding:
     """How far the map's distances are from the true ones, and so what may be read from it."""
     distortion = embedding.distortion
     median, p95, worst = map(_factor, (distortion.median, distortion.p95, distortion.worst))
-    tile = Tile("distortion", "Distortion of the map", median, f"for the median pair; {p95} at the 95th percentile")
+    headline = Headline(
+        "distortion", "Distortion of the map", median, f"for the median pair; {p95} at the 95th percentile"
+    )
     if distortion.worst < 1.005:
-        return Finding(tile, "The map is exact: these distances fit on a plane.")
+        return Finding(headline, "The map is exact: these distances fit on a plane.")
     text = (
         f"A plane cannot hold these distances exactly. The map stretches or shrinks the median pair by {median}, 95% "
         f"of pairs by at most {p95}, and the worst by {worst}. "
@@ -81,7 +83,7 @@ def about_map(embedding: Embedding) -> Finding:
         text += "Read groups from the map, and distances from the heatmap."
     if not embedding.converged:
         text += " The fit was stopped before it had settled."
-    return Finding(tile, text, has_figure=True)
+    return Finding(headline, text, has_figure=True)
 
 
 def _factor(value: float) -> str:

@@ -12,7 +12,7 @@ from shapemetrics.core.distances import Distances, distinct_pairs, provenance
 from shapemetrics.report.matrix import as_drawable
 from shapemetrics.report.page.confounds import about_counts, group_cautions, group_contrasts
 from shapemetrics.report.page.data import MOST_PAIRS, metadata_text, page_data
-from shapemetrics.report.page.findings import about_map, cautions, distance_tiles, noise_floors
+from shapemetrics.report.page.findings import about_map, cautions, distance_headlines, noise_floors
 from shapemetrics.report.page.methods import methods, sizes
 from shapemetrics.report.text import number, printable, quantity
 from shapemetrics.sources.metadata import read_metadata
@@ -107,7 +107,7 @@ def _contents(distances: Distances) -> dict[str, Any]:
     contents["cautions"] += [*filter(None, [of_counts.caution]), *group_cautions(contrasts)]
     return contents | {
         "data": page_data(distances, rows, drawn, embedding.coordinates),
-        "tiles": [*distance_tiles(distances, pairs), of_map.tile, of_counts.tile],
+        "headlines": [*distance_headlines(distances, pairs), of_map.headline, of_counts.headline],
         "about_map": of_map,
         "about_counts": of_counts,
         "pairs_text": f"Each point is one of {MOST_PAIRS:,} random pairs." if sampled else "Each point is a pair.",
