@@ -27,7 +27,7 @@ from shapemetrics.core.traits import Citation, Description, Traits
 from shapemetrics.metrics.methods.unaligned import UnalignedMethod, VectorComparer
 from shapemetrics.support.checks import check_number
 
-_DOE = Citation("Doe 2030", "Doe J (2030). Powers of population activity.")
+_SOURCE = Citation("Toy 2030", "Toy (2030). A reference made up for this test.")
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -39,7 +39,7 @@ class Activity(Metric):
 
     def _method(self):
         traits = Traits(takes="responses", kind="distance", ground="euclidean")
-        description = Description(f"their mean activity to the power {self.exponent:g} ({_DOE.key})", (_DOE,))
+        description = Description(f"their mean activity to the power {self.exponent:g} ({_SOURCE.key})", (_SOURCE,))
         return ActivityMethod(self, traits, description, space=None)
 
 
@@ -90,9 +90,9 @@ def test_a_new_metric_goes_from_its_flags_to_the_report(compare_with_toy, tmp_pa
     np.testing.assert_allclose(written, np.linalg.norm(activity[:, None] - activity, axis=-1), rtol=1e-10)
 
     page = html.unescape((tmp_path / "out/report.html").read_text(encoding="utf-8"))
-    assert "(20 stimuli, 3 to 5 neurons) by their mean activity to the power 3 (Doe 2030)." in page
+    assert "(20 stimuli, 3 to 5 neurons) by their mean activity to the power 3 (Toy 2030)." in page
     assert "with the metric Activity(exponent=3.0)." in page
-    assert "<li>Doe J (2030). Powers of population activity.</li>" in page
+    assert "<li>Toy (2030). A reference made up for this test.</li>" in page
 
 
 def test_a_new_metric_is_in_the_help(compare_with_toy):
