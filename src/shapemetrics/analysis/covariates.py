@@ -12,7 +12,7 @@ from shapemetrics.core.convert import tensor_values
 from shapemetrics.core.distances import Distances, neuron_counts, provenance
 from shapemetrics.core.labels import label_text, per_label
 from shapemetrics.support.checks import is_a
-from shapemetrics.support.errors import InputError, OptionError, listing
+from shapemetrics.support.errors import InputError, listing, option_error
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
@@ -58,14 +58,14 @@ def _dimensions(name: str, given: Any) -> int:
     try:
         return 1 if hasattr(given, "items") else np.asarray(given, dtype=object).ndim
     except ValueError as error:
-        raise OptionError(name, "holds arrays of different shapes. Pass one value per network.") from error
+        raise option_error(name, "holds arrays of different shapes. Pass one value per network.") from error
 
 
 def one_column(name: str, given: Any, distances: Distances) -> Column:
     """One value per network, with none missing."""
     found = columns(name, given, distances)
     if len(found) != 1:
-        raise OptionError(name, f"must hold one value per network, but it has {len(found)} columns. Pass one of them.")
+        raise option_error(name, f"must hold one value per network, but it has {len(found)} columns. Pass one of them.")
     return found[0]
 
 
@@ -115,7 +115,7 @@ def is_quantity(name: str, values: Column) -> bool:
     numeric = [value for value in values if _reads_as_number(value)]
     if len(set(numeric)) > max(2, len(values) / 2):
         others = dict.fromkeys(label_text(value) for value in values if not _reads_as_number(value)) or numeric[:1]
-        raise OptionError(
+        raise option_error(
             name,
             f"looks like a quantity, but holds text such as {listing(others, 3)}. Make every value a number, "
             "or leave those networks out.",
@@ -134,7 +134,7 @@ def _reads_as_number(value: Any) -> bool:
 def finite_numbers(name: str, values: list[Any], distances: Distances) -> Array:
     numbers = np.array(values, dtype=float)
     if infinite := [distances.labels[k] for k in np.flatnonzero(~np.isfinite(numbers))]:
-        raise OptionError(name, f"is infinite for {listing(infinite)}. Leave those networks out with .select(labels).")
+        raise option_error(name, f"is infinite for {listing(infinite)}. Leave those networks out with .select(labels).")
     return numbers
 
 
@@ -165,8 +165,8 @@ def _metadata_column(name: str, column: str, distances: Distances) -> list[Any]:
             raise InputError(f"These distances do not record the numbers of neurons. Pass them as {name}.")
         return counts.tolist()
     if table:
-        raise OptionError(name, f"names the column {column!r}, but the metadata has only {listing(table, 20)}.")
-    raise OptionError(
+        raise option_error(name, f"names the column {column!r}, but the metadata has only {listing(table, 20)}.")
+    raise option_error(
         name,
         f"names the column {column!r}, but these distances have no metadata. Pass one value per network, "
         "or attach a table with D.with_metadata(table).",
@@ -185,7 +185,7 @@ def _split_columns(name: str, given: Any, labels: tuple[str, ...]) -> list[Any]:
     else:
         found = [given]
     if not found:
-        raise OptionError(name, "has no columns. Pass one value per network.")
+        raise option_error(name, "has no columns. Pass one value per network.")
     return found
 
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from shapemetrics.support.errors import InputError, OptionError
+from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import ShapeWarning
 from shapemetrics.support.version import __version__
 
@@ -74,10 +74,10 @@ def run() -> NoReturn:
 
 def _in_flags(error: Exception, arguments: Sequence[str]) -> str:
     """The error's message, in which a bad option goes by its flag if the user typed that flag."""
-    if isinstance(error, OptionError):
+    if isinstance(error, InputError) and hasattr(error, "option"):
         flag = "--" + error.option.replace("_", "-")
         if any(argument.partition("=")[0] == flag for argument in arguments):
-            return f"{flag} {error.problem}"
+            return flag + str(error).removeprefix(error.option)
     return str(error)
 
 

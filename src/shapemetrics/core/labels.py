@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.support.checks import is_missing
-from shapemetrics.support.errors import InputError, OptionError, counted, listing
+from shapemetrics.support.errors import InputError, counted, listing, option_error
 
 
 def label_text(label: object) -> str:
@@ -56,10 +56,10 @@ def per_label(name: str, values: Any, labels: Sequence[str]) -> list[Any]:
         remedy = f"It is matched by label, and its labels are {listing(by_label, 3)}."
     else:
         if isinstance(values, str) or np.asarray(values, dtype=object).ndim != 1:
-            raise OptionError(name, "must hold one value per network: pass a list, a mapping or a Series.")
+            raise option_error(name, "must hold one value per network: pass a list, a mapping or a Series.")
         matched = list(values)
         if len(matched) != len(labels):
-            raise OptionError(
+            raise option_error(
                 name,
                 f"has {counted(len(matched), 'value')}, but there are {len(labels)} networks. "
                 "Pass one value per network, or a mapping from label to value.",
@@ -67,7 +67,7 @@ def per_label(name: str, values: Any, labels: Sequence[str]) -> list[Any]:
         remedy = "Give every network a value."
     missing = [label for label, value in zip(labels, matched, strict=True) if is_missing(value)]
     if missing:
-        raise OptionError(
+        raise option_error(
             name, f"has no value for {listing(missing)}. {remedy} To leave networks out, use .select(labels)."
         )
     return matched

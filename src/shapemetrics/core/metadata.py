@@ -8,7 +8,7 @@ import numpy as np
 
 from shapemetrics.core.labels import label_text, unique_labels
 from shapemetrics.support.checks import is_a, is_missing
-from shapemetrics.support.errors import InputError, OptionError, listing
+from shapemetrics.support.errors import InputError, listing, option_error
 
 # Per column, one value for each label, with None where it is missing.
 Columns: TypeAlias = dict[str, list[bool | int | float | str | None]]
@@ -17,7 +17,7 @@ Columns: TypeAlias = dict[str, list[bool | int | float | str | None]]
 def metadata_columns(table: Any, labels: Sequence[str]) -> Columns:
     """The rows for these labels, from a data frame indexed by label or a mapping from column name to values."""
     if not (isinstance(table, Mapping) or is_a(table, "pandas", "DataFrame")):
-        raise OptionError(
+        raise option_error(
             "metadata",
             "must be a data frame indexed by label, or a mapping from column name to values, "
             f"but it is {type(table).__name__}.",

@@ -15,7 +15,7 @@ from shapemetrics.core.matching import Item, matched_items
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import Spec, UserCode
 from shapemetrics.core.traits import Description, Traits
-from shapemetrics.support.errors import OptionError
+from shapemetrics.support.errors import option_error
 from shapemetrics.support.notes import warns_once
 from shapemetrics.support.threads import blas_threads, check_n_jobs, map_threads
 from shapemetrics.support.types import Shape
@@ -129,7 +129,7 @@ def check_is_metric(metric: object) -> Metric:
         metric()
     if not isinstance(metric, Metric):
         found = f"the class {metric.__name__}: call it" if isinstance(metric, type) else f"{metric!r:.60}"
-        raise OptionError("metric", f"must be a metric such as sm.Procrustes() or sm.Linear(0.5), but it is {found}.")
+        raise option_error("metric", f"must be a metric such as sm.Procrustes() or sm.Linear(0.5), but it is {found}.")
     return metric
 
 

@@ -15,7 +15,7 @@ from shapemetrics.core.labels import label_text, per_label
 from shapemetrics.core.matching import Item
 from shapemetrics.core.representation import Representation
 from shapemetrics.support.checks import RandomState, check_integer, check_random_state, is_missing
-from shapemetrics.support.errors import InputError, OptionError
+from shapemetrics.support.errors import InputError, option_error
 from shapemetrics.support.types import Array
 
 
@@ -42,7 +42,7 @@ def group_codes(groups: Any, stimuli: int, labels: tuple[str, ...] | None) -> Ar
         return np.arange(stimuli)
     rows = groups if isinstance(groups, Collection) and getattr(groups, "shape", None) != () else ()
     if isinstance(groups, Set) or any(prod(getattr(row, "shape", ())) > 1 for row in rows):
-        raise OptionError(
+        raise option_error(
             "groups",
             "must be one label per stimulus (row), in order, not a set or a table. "
             "To group by several columns, pass a list of tuples.",
@@ -51,7 +51,7 @@ def group_codes(groups: Any, stimuli: int, labels: tuple[str, ...] | None) -> Ar
         groups = per_label("groups", groups, labels or [str(row) for row in range(stimuli)])
     named = list(groups) if np.iterable(groups) and not isinstance(groups, str) else []
     if len(named) != stimuli or any(map(is_missing, named)):
-        raise OptionError(
+        raise option_error(
             "groups",
             f"must name the group of each of the {stimuli} stimuli (rows), with none missing, "
             f"but it has {len(named)} values.",
@@ -74,7 +74,7 @@ def deal(codes: Array, folds: int, rng: np.random.Generator) -> Array:
     sizes = np.bincount(codes)
     if check_integer("folds", folds, 2) > len(sizes):
         unit = "stimuli" if len(sizes) == len(codes) else "groups of stimuli"
-        raise OptionError("folds", f"is {folds}, but there are only {len(sizes)} {unit}. Use fewer folds.")
+        raise option_error("folds", f"is {folds}, but there are only {len(sizes)} {unit}. Use fewer folds.")
     shuffled = rng.permutation(len(sizes))
     fold_of, totals = np.empty(len(sizes), dtype=np.intp), np.zeros(folds, dtype=np.intp)
     for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:

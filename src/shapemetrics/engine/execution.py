@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from shapemetrics.core.distances import Distances
 from shapemetrics.support.checks import check_choice, check_flag
-from shapemetrics.support.errors import InputError, OptionError
+from shapemetrics.support.errors import InputError, option_error
 from shapemetrics.support.files import PathLike, is_path
 from shapemetrics.support.memory import available_memory, parse_size
 from shapemetrics.support.threads import check_n_jobs
@@ -48,9 +48,11 @@ class Execution:
         if self.progress is not None:
             check_flag("progress", self.progress)
         if self.checkpoint is not None and not is_path(self.checkpoint):
-            raise OptionError("checkpoint", f"must be the path of a file or folder, but it is {self.checkpoint!r:.60}.")
+            raise option_error(
+                "checkpoint", f"must be the path of a file or folder, but it is {self.checkpoint!r:.60}."
+            )
         if self.reuse is not None and not (isinstance(self.reuse, Distances) or is_path(self.reuse)):
-            raise OptionError("reuse", "must be a result of sm.pairwise or sm.cross, or the path of a saved one.")
+            raise option_error("reuse", "must be a result of sm.pairwise or sm.cross, or the path of a saved one.")
         if self.client is not None and not hasattr(self.client, "scheduler_info"):
             raise InputError(
                 f"client must be a dask.distributed.Client, but it is {self.client!r:.60}. "

@@ -14,7 +14,7 @@ from shapemetrics.metrics.methods.aligned import AlignedMethod
 from shapemetrics.metrics.methods.ground import check_ground, ground_traits
 from shapemetrics.metrics.methods.options import check_optional_count, preparation
 from shapemetrics.metrics.methods.space import AlignedSpace, GeometricMetric
-from shapemetrics.support.errors import OptionError
+from shapemetrics.support.errors import option_error
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -51,7 +51,7 @@ class ShapeMetric(GeometricMetric):
 
     def __post_init__(self) -> None:
         if not isinstance(self.group, Group | UserCode):
-            raise OptionError(
+            raise option_error(
                 "group",
                 "must be a group such as sm.groups.Orthogonal(), or an instance of your own subclass of "
                 f"sm.groups.Group, but it is {self.group!r:.60}.",

@@ -8,7 +8,7 @@ from typing import Any
 from shapemetrics.core.collection import Collection
 from shapemetrics.sources.options import texts
 from shapemetrics.support.checks import check_flag, check_integer
-from shapemetrics.support.errors import OptionError, import_extra
+from shapemetrics.support.errors import import_extra, option_error
 from shapemetrics.support.files import PathLike
 from shapemetrics.support.notes import warns_once
 
@@ -62,12 +62,12 @@ def extract(
     ((10, 8, 2, 2), (10, 4, 2, 2))
     """
     if isinstance(pool, str) and pool not in ("none", "mean"):
-        raise OptionError("pool", f"must be 'none', 'mean' or a grid size such as 4, but it is {pool!r}.")
+        raise option_error("pool", f"must be 'none', 'mean' or a grid size such as 4, but it is {pool!r}.")
     pool = pool if isinstance(pool, str) else check_integer("pool", pool)
     size = check_integer("batch_size", batch_size)
     patterns = None if layers is None else texts("layers", layers)
     if patterns == ():
-        raise OptionError("layers", "is empty. Name at least one layer, or leave it out for the model's blocks.")
+        raise option_error("layers", "is empty. Name at least one layer, or leave it out for the model's blocks.")
     progress = None if progress is None else check_flag("progress", progress)
     torch = import_extra("torch", "torch", "Extracting activations")
 
@@ -78,13 +78,13 @@ def extract(
 
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else None
     if name is None and (not isinstance(model, torch.nn.Module) or isinstance(model, torch.jit.ScriptModule)):
-        raise OptionError(
+        raise option_error(
             "model",
             f"must be a torch.nn.Module that takes hooks, or a Hugging Face name or folder, but it is "
             f"{type(model).__name__}. For TorchScript, pass the module from which it was made.",
         )
     if name is None and device is not None:
-        raise OptionError("device", "is for models given by name. Move a module yourself, with model.to(device).")
+        raise option_error("device", "is for models given by name. Move a module yourself, with model.to(device).")
     stimuli: Any = None if name is None else hub.find_stimuli(inputs)
     with open_store(None if out is None else Path(out)) as store:
         if name is None or stimuli is None:

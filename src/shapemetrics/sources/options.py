@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.support.checks import check_choice, check_flag, check_integer, check_number
-from shapemetrics.support.errors import InputError, OptionError, listing
+from shapemetrics.support.errors import InputError, listing, option_error
 from shapemetrics.support.memory import format_size, parse_size, require_memory
 from shapemetrics.support.types import Shape
 
@@ -171,7 +171,7 @@ def parse_axes(axes: str | Sequence[str]) -> tuple[str, ...]:
 def _optional_text(name: str, value: object) -> str | None:
     if value is None or (isinstance(value, str) and value):
         return value
-    raise OptionError(name, f"must be text, but it is {value!r}.")
+    raise option_error(name, f"must be text, but it is {value!r}.")
 
 
 def texts(name: str, value: Any) -> tuple[str, ...]:
@@ -182,7 +182,7 @@ def texts(name: str, value: Any) -> tuple[str, ...]:
 
 def _separator(value: str | None) -> str | None:
     if value is not None and len(_SEPARATORS.get(value, value)) != 1:
-        raise OptionError("separator", f"must be one character, 'tab' or 'space', but it is {value!r}.")
+        raise option_error("separator", f"must be one character, 'tab' or 'space', but it is {value!r}.")
     return value and _SEPARATORS.get(value, value)
 
 
@@ -201,7 +201,7 @@ def _columns(value: Any) -> tuple[tuple[str, tuple[str, ...]], ...] | None:
         pairs = (pair.split("=", 1) for pair in value.split(","))
         value = {role.strip(): [name.strip() for name in names.split("+")] for role, names in pairs}
     if not isinstance(value, Mapping):
-        raise OptionError(
+        raise option_error(
             "columns", f"must give roles their columns, as in 'neuron=roi,value=dff', but it is {value!r}."
         )
     return tuple((check_choice("A role in columns", role, _ROLES), texts(role, names)) for role, names in value.items())
@@ -216,7 +216,7 @@ def _window(value: Any, bin_width: Any) -> tuple[tuple[float, float] | None, flo
     except (TypeError, ValueError):
         start = stop = math.nan
     if isinstance(value, str) or not -math.inf < start < stop < math.inf:
-        raise OptionError(
+        raise option_error(
             "window", f"must be a start and a later stop, in seconds from the event, but it is {value!r}."
         )
     if width is not None and not math.isclose(math.remainder(stop - start, width), 0, abs_tol=1e-9 * (stop - start)):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shapemetrics.support.errors import OptionError
+from shapemetrics.support.errors import option_error
 
 Choice = TypeVar("Choice", bound=str)
 RandomState = int | np.random.Generator | None
@@ -17,13 +17,13 @@ RandomState = int | np.random.Generator | None
 def check_choice(name: str, value: object, choices: Iterable[Choice]) -> Choice:
     valid = list(choices)
     if not isinstance(value, str) or value not in valid:
-        raise OptionError(name, f"must be one of {', '.join(map(repr, valid))}, but it is {value!r}.")
+        raise option_error(name, f"must be one of {', '.join(map(repr, valid))}, but it is {value!r}.")
     return next(choice for choice in valid if choice == value)
 
 
 def check_flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise OptionError(name, f"must be True or False, but it is {value!r}.")
+        raise option_error(name, f"must be True or False, but it is {value!r}.")
     return bool(value)
 
 
@@ -33,7 +33,7 @@ def check_integer(name: str, value: object, low: int = 1, high: int | None = Non
         if number >= low and (high is None or number <= high):
             return number
     span = f"of at least {low}" if high is None else f"from {low} to {high}"
-    raise OptionError(name, f"must be a whole number {span}, but it is {value!r}.")
+    raise option_error(name, f"must be a whole number {span}, but it is {value!r}.")
 
 
 def check_number(name: str, value: object, low: float, high: float = math.inf, *, exclusive: bool = False) -> float:
@@ -46,7 +46,7 @@ def check_number(name: str, value: object, low: float, high: float = math.inf, *
         span = f"above {low:g}" if exclusive else f"of at least {low:g}"
     else:
         span = f"strictly between {low:g} and {high:g}" if exclusive else f"from {low:g} to {high:g}"
-    raise OptionError(name, f"must be a number {span}, but it is {value!r}.")
+    raise option_error(name, f"must be a number {span}, but it is {value!r}.")
 
 
 def check_random_state(value: RandomState) -> np.random.Generator:

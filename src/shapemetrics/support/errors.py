@@ -10,17 +10,8 @@ class InputError(ValueError):
 
     __module__ = "shapemetrics"
 
-
-class OptionError(InputError):
-    """A bad value of one option. The message opens with its name, for which the command line puts the flag."""
-
-    def __init__(self, option: str, problem: str) -> None:
-        super().__init__(f"{option} {problem}")
-        self.option, self.problem = option, problem
-
-    def __reduce__(self) -> tuple[type, tuple[str, str]]:
-        # An error on a Dask worker comes back as a pickle, which by default passes the message alone to `__init__`.
-        return type(self), (self.option, self.problem)
+    # Only on errors from `option_error`.
+    option: str
 
 
 class TooFewStimuliError(InputError):
@@ -29,6 +20,13 @@ class TooFewStimuliError(InputError):
 
 class MissingExtraError(InputError, ImportError):
     """A feature was asked for whose optional dependency is not installed."""
+
+
+def option_error(option: str, problem: str) -> InputError:
+    """The error for a bad value of one option. It opens with the name, for which the command line puts the flag."""
+    error = InputError(f"{option} {problem}")
+    error.option = option
+    return error
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from numbers import Real
 from pathlib import Path
 
-from shapemetrics.support.errors import InputError, OptionError
+from shapemetrics.support.errors import InputError, option_error
 
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
@@ -24,7 +24,7 @@ def parse_size(name: str, size: object) -> int:
         count = int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
         if count > 0:
             return count
-    raise OptionError(name, f"must be a positive size such as '500MB' or '4GB', but it is {size!r}.")
+    raise option_error(name, f"must be a positive size such as '500MB' or '4GB', but it is {size!r}.")
 
 
 def format_size(count: float) -> str:

@@ -23,7 +23,7 @@ from shapemetrics.core.metric import Metric
 from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.numerics.linalg import norm, pad_columns
 from shapemetrics.support.checks import RandomState, check_integer, check_random_state
-from shapemetrics.support.errors import OptionError, counted
+from shapemetrics.support.errors import counted, option_error
 from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.progress import progress_bar
 from shapemetrics.support.types import Array
@@ -137,7 +137,7 @@ def kmeans(
     n_clusters, rng = check_integer("n_clusters", n_clusters), check_random_state(random_state)
     metric, items = bind_and_match(check_has_geometry(metric, "kmeans"), networks)
     if n_clusters > len(items):
-        raise OptionError("n_clusters", f"is {n_clusters}, but there are only {len(items)} networks. Ask for fewer.")
+        raise option_error("n_clusters", f"is {n_clusters}, but there are only {len(items)} networks. Ask for fewer.")
     shape_space = ShapeSpace.of(metric, items, n_jobs)
     points = shape_space.points(items, progress=progress)
 

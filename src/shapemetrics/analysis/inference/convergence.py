@@ -15,7 +15,7 @@ from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.problem import Problem
 from shapemetrics.engine.resampling import Draw, Progress, resample
 from shapemetrics.support.checks import RandomState, check_choice, check_integer
-from shapemetrics.support.errors import InputError, OptionError
+from shapemetrics.support.errors import InputError, option_error
 from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.types import Array
 
@@ -191,7 +191,7 @@ class _Neurons:
 
     def __init__(self, metric: Metric, pair: list[Item], groups: Any) -> None:
         if groups is not None:
-            raise OptionError("groups", "are groups of stimuli, so they go with over='stimuli'. Drop groups.")
+            raise option_error("groups", "are groups of stimuli, so they go with over='stimuli'. Drop groups.")
         self.metric, self.pair = metric, pair
         self.counts = [one.shape[traits_of(metric).neuron_axis] for one in pair]
         self.largest = min(self.counts)

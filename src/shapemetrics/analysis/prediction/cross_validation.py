@@ -21,7 +21,7 @@ from shapemetrics.analysis.prediction.ridge import fit_and_predict
 from shapemetrics.core.distances import Distances
 from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.support.checks import RandomState, check_choice, check_integer, check_random_state
-from shapemetrics.support.errors import InputError, OptionError, listing
+from shapemetrics.support.errors import InputError, listing, option_error
 from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.threads import map_threads
 from shapemetrics.support.types import Array
@@ -192,7 +192,7 @@ def _read_target(given: Any, task: Task | None, distances: Distances) -> _Target
     values = one_column("target", given, distances)
     codes = codes_of(values)
     if not codes.any():
-        raise OptionError(
+        raise option_error(
             "target", f"is {values[0]!r} for every network, so there is nothing to predict. Choose another."
         )
     if task is None:

@@ -11,7 +11,7 @@ from shapemetrics.core.comparer import Block, Comparer
 from shapemetrics.engine.executors.base import Compared, Tile, compare_tile
 from shapemetrics.engine.executors.threads import ThreadExecutor, block_bytes
 from shapemetrics.engine.plan import Plan, TileLimits
-from shapemetrics.support.errors import InputError, OptionError, import_extra
+from shapemetrics.support.errors import InputError, import_extra, option_error
 from shapemetrics.support.memory import format_size
 
 # The device's kernels on CPU tensors, to try them without a GPU.
@@ -22,7 +22,7 @@ class DeviceExecutor(ThreadExecutor):
     def __init__(self, comparer: Comparer, name: str, metric: object) -> None:
         super().__init__(comparer)
         if not re.fullmatch(r"cuda(:(0|[1-9]\d?))?", name) and name != TORCH_ON_CPU:
-            raise OptionError("device", f"must be 'cpu', 'cuda', 'cuda:N' or {TORCH_ON_CPU!r}, but it is {name!r}.")
+            raise option_error("device", f"must be 'cpu', 'cuda', 'cuda:N' or {TORCH_ON_CPU!r}, but it is {name!r}.")
         if not comparer.device_arrays:
             raise InputError(
                 f"This run of {metric!r} cannot use device={name!r}. A device computes in-sample distances under the "

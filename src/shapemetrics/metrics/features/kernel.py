@@ -12,7 +12,7 @@ from shapemetrics.metrics.features.linear import centered
 from shapemetrics.numerics.linalg import EPS, norm
 from shapemetrics.numerics.rank import RankCutoff
 from shapemetrics.support.checks import check_choice, check_flag, check_integer, check_number
-from shapemetrics.support.errors import InputError, OptionError
+from shapemetrics.support.errors import InputError, option_error
 from shapemetrics.support.memory import require_memory
 from shapemetrics.support.types import Array
 
@@ -32,12 +32,12 @@ def check_kernel(kernel: Any, bandwidth: float | None, degree: int) -> dict[str,
     if bandwidth is not None:
         bandwidth = check_number("bandwidth", bandwidth, 1e-100, 1e100)
         if kernel not in ("rbf", "polynomial"):
-            raise OptionError(
+            raise option_error(
                 "bandwidth", "applies to kernel='rbf' and kernel='polynomial' only. Choose one, or drop it."
             )
     degree = check_integer("degree", degree)
     if degree != DEFAULT_DEGREE and kernel != "polynomial":
-        raise OptionError("degree", "applies to kernel='polynomial' only. Choose that kernel, or drop it.")
+        raise option_error("degree", "applies to kernel='polynomial' only. Choose that kernel, or drop it.")
     return {"kernel": kernel, "bandwidth": bandwidth, "degree": degree}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from shapemetrics.support.errors import InputError, OptionError
+from shapemetrics.support.errors import InputError, option_error
 
 # A tensor, or the model's keyword arguments. Stimuli are on the first axis.
 Batch = Any
@@ -42,7 +42,7 @@ def batches(inputs: Any, size: int) -> tuple[Iterator[Batch], int | None]:
         count = len(inputs)
         return (_stacked([inputs[j] for j in range(k, min(k + size, count))]) for k in range(0, count, size)), count
     if isinstance(inputs, str) or not hasattr(inputs, "__iter__"):
-        raise OptionError(
+        raise option_error(
             "inputs",
             "must be a tensor or array, a dict of them, a dataset or an iterable of batches, but it is "
             f"{type(inputs).__name__}. Text and image files need a Hugging Face model, given by its name or folder.",
