@@ -7,9 +7,22 @@ from types import ModuleType
 
 # Modules that are gone, each with the one that now holds its classes.
 _GONE = {
+    "analysis.estimators.distances": "analysis.estimators.networks",
+    "analysis.estimators.embedding": "analysis.estimators.networks",
+    "analysis.estimators.kmeans": "analysis.estimators.networks",
+    "analysis.permanova": "analysis.inference.permanova",
+    "analysis.uncertainty": "analysis.inference",
+    "analysis.uncertainty.convergence": "analysis.inference.convergence",
+    "analysis.uncertainty.estimate": "analysis.intervals.estimate",
+    "analysis.uncertainty.floor": "analysis.inference.noise_floor",
+    "analysis.uncertainty.shuffle": "analysis.inference.shuffle",
+    "metrics.check": "analysis.geometry.axioms",
+    "metrics.fitted": "metrics.methods.aligned",
     "metrics.recipe": "metrics.shape_metric",
+    "metrics.shifted": "metrics.methods.shifted",
     "metrics.stochastic.energy": "metrics.energy",
     "metrics.stochastic.gaussian": "metrics.gaussian",
+    "metrics.unaligned": "metrics.methods.unaligned",
 }
 
 
