@@ -158,7 +158,7 @@ class MeanAlignedComparer(Comparer):
 
         products = cross_products(left["vector"][..., :shared], right["vector"][..., :shared], rows, columns)
         angles = to_angles(to_host(products).ravel(), self.job.precision, residual)
-        return from_angles(self.shape_space.metric.ground, angles, left["norm"][rows], right["norm"][columns])
+        return from_angles(self.shape_space.ground, angles, left["norm"][rows], right["norm"][columns])
 
     def cost(self, shape: Shape) -> Cost:
         exact, length = method_of(self.shape_space.metric).comparer(self.job).cost(shape), self.mean.size

@@ -18,6 +18,7 @@ from shapemetrics.core.convert import check_finite
 from shapemetrics.core.matching import Item, list_items, match_rows
 from shapemetrics.core.metric import check_is_metric, method_of
 from shapemetrics.core.representation import Representation, represent
+from shapemetrics.core.traits import Ground
 from shapemetrics.engine.problem import make_problem
 from shapemetrics.metrics.features.kernel import require_square
 from shapemetrics.metrics.groups.base import Solver
@@ -99,6 +100,10 @@ class ShapeSpace:
     @property
     def group(self) -> Solver:
         return self.quotient.group
+
+    @property
+    def ground(self) -> Ground:
+        return self._space.ground
 
     def match(self, items: Sequence[Item]) -> list[Item]:
         """Further representations, checked against the first ones and with their rows in the same order."""
