@@ -53,6 +53,9 @@ def test_axioms(metric, seed):
     assert d[0, 1] > 1e4 * slack
     if promised:
         assert (d[:, None, :] <= d[:, :, None] + d[None, :, :] + slack).all()
+        # A short segment is nearly straight in any smooth features, so even a power of 1.01 of a metric fails here.
+        short = sm.pairwise([X, X + Z / 200, X + Z / 100], metric).values
+        assert short[0, 2] <= short[0, 1] + short[1, 2] + slack
 
 
 @every_metric

@@ -206,3 +206,14 @@ def test_the_preparation_that_is_described_is_done(metric):
     if (found := re.search(r"at most (\d+) principal", text)) and traits_of(metric).takes == "responses":
         leading = sm.features.PCA(int(found[1]), center=getattr(metric, "center", True)).fit(X)(X)
         assert metric.distance(X, leading) == same(0)
+
+
+def test_a_users_subclass_does_not_inherit_an_interval_or_scale_invariance():
+    class Mine(sm.Procrustes):
+        pass
+
+    assert traits_of(Mine()) == dataclasses.replace(
+        traits_of(sm.Procrustes()), interval=NoInterval(), ignores_scale=False
+    )
+    with pytest.raises(sm.InputError, match="no interval for"):
+        sm.estimate(*related([3, 3], 40), Mine())

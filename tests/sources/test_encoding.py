@@ -1,3 +1,4 @@
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -5,9 +6,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from shapemetrics import InputError
+from shapemetrics import InputError, ShapeWarning
 from shapemetrics.sources.encoding import ANY_SCRIPT, detect_encoding
 from shapemetrics.sources.metadata import read_metadata
+from shapemetrics.sources.models.hub import find_stimuli
 from tests.sources.helpers import read_one
 
 WESTERN = {
@@ -24,7 +26,7 @@ OTHER = {
     "cp1251": ["яблоко", "банан", "запах", "мята", "кофе", "Ёлка"],
     "mac_roman": ["café", "forêt", "Århus", "maçã", "Öl", "süß"],
 }
-UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le"]
 
 
 def tables(words, rng):
@@ -53,9 +55,18 @@ def test_western_tables_keep_their_labels(rng, language, encoding):
 def test_other_code_pages_keep_their_numbers_and_their_labels_once_named(rng, encoding):
     for k, (frame, text) in enumerate(tables(OTHER[encoding], rng)):
         path = saved(text.encode(encoding), f"{k}.csv")
-        assert_array_equal(read_one(path), frame)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            assert_array_equal(read_one(path), frame)
         pd.testing.assert_frame_equal(read_one(path, encoding=encoding), frame)
         pd.testing.assert_frame_equal(read_one(saved(text.encode("utf-16"), f"{k}.txt")), frame)
+    # The last table has all the words.
+    assert [warning.category for warning in caught] == [ShapeWarning]
+    assert "does not look Western" in str(caught[0].message)
+
+
+def test_escaped_japanese_is_recognised(rng):
+    for k, (frame, text) in enumerate(tables(OTHER["shift_jis"], rng)):
+        pd.testing.assert_frame_equal(read_one(saved(text.encode("iso2022_jp"), f"{k}.csv")), frame)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
@@ -105,3 +116,10 @@ def test_companions_take_a_stated_code_page_only_in_place_of_a_guess(word, encod
 def test_sentences_show_their_script(text, encoding):
     content = text.encode(encoding)
     assert content.decode(detect_encoding(content, ANY_SCRIPT)) == text
+
+
+def test_stimuli_in_a_guessed_script_are_shown():
+    path = saved("Кошка сидит на ковре.\nСобака бежит домой.\n".encode("cp1251"), "x.txt")
+    with pytest.warns(ShapeWarning, match="guessed to be cp1251, in which one stimulus reads 'Кошка сидит на ковре.'"):
+        assert len(find_stimuli(path)) == 2
+    assert find_stimuli(saved("Le café est très chaud.".encode("cp1252"), "x.txt")) == ["Le café est très chaud."]

@@ -111,8 +111,8 @@ def test_a_rewritten_folder_is_read_anew(recordings, X):
 @pytest.mark.parametrize(
     ("paths", "options", "message"),
     [
-        ("x.gz", {}, r"The formats are \.npy, .*\.nwb, \.toy\.gz, session folders and \.store\.$"),
-        ("x.g?", {}, r"can be read are \.npy, .*\.nwb, \.toy\.gz, session folders and \.store\.$"),
+        ("x.gz", {}, r"The formats are \.npy, .*, \.toy\.gz, session folders and \.store\.$"),
+        ("x.g?", {}, r"can be read are \.npy, .*, \.toy\.gz, session folders and \.store\.$"),
         ("x.toy.gz", {}, r"^Cannot read 'x\.toy\.gz'\. Its name ends in \.toy\.gz, but it is a Git LFS pointer"),
         ("data/a.1.toy.gz", {"variable": "x"}, "--variable .* is for files of several arrays"),
         ("data/a.1.toy.gz", {"window": (0, 1)}, "--window .* is for NWB files and session files"),

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -13,8 +13,8 @@ from shapemetrics.core.alignment import Alignment
 from shapemetrics.core.comparer import Block, Comparer, Job, stack
 from shapemetrics.core.matching import Item, matched_items
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.spec import Spec, UserCode
-from shapemetrics.core.traits import Description, Traits
+from shapemetrics.core.spec import Spec, UserCode, is_built_in
+from shapemetrics.core.traits import Description, NoInterval, Traits
 from shapemetrics.support.errors import option_error
 from shapemetrics.support.notes import warns_once
 from shapemetrics.support.threads import blas_threads, check_n_jobs, map_threads
@@ -120,7 +120,11 @@ def method_of(metric: Metric) -> Method:
 
 def traits_of(metric: object) -> Traits:
     """The traits of a result's metric, which may also be None, or a user's class that a saved file names."""
-    return method_of(metric).traits if isinstance(metric, Metric) else Traits()
+    if not isinstance(metric, Metric):
+        return Traits()
+    traits = method_of(metric).traits
+    # A user's subclass runs on its parent's method, but may have changed what its values mean.
+    return traits if is_built_in(metric) else replace(traits, ignores_scale=False, interval=NoInterval())
 
 
 def check_is_metric(metric: object) -> Metric:

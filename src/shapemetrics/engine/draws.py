@@ -73,8 +73,7 @@ def deal(codes: Array, folds: int, rng: np.random.Generator) -> Array:
     """Deal whole groups into folds of nearly equal numbers of stimuli, at random."""
     sizes = np.bincount(codes)
     if check_integer("folds", folds, 2) > len(sizes):
-        unit = "stimuli" if len(sizes) == len(codes) else "groups of stimuli"
-        raise option_error("folds", f"is {folds}, but there are only {len(sizes)} {unit}. Use fewer folds.")
+        raise option_error("folds", f"is {folds}, but there are only {len(sizes)} {unit_name(codes)}. Use fewer folds.")
     shuffled = rng.permutation(len(sizes))
     fold_of, totals = np.empty(len(sizes), dtype=np.intp), np.zeros(folds, dtype=np.intp)
     for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:

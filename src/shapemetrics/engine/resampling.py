@@ -8,7 +8,8 @@ import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -46,6 +47,14 @@ class Draw(Generic[Key]):
     steps: int = 1
 
 
+@dataclass(frozen=True, eq=False)
+class Series(Generic[Key]):
+    """Draws of single pairs that share data. One worker makes and measures them all, and so reads the data once."""
+
+    # It must pickle.
+    make: Callable[[], Iterable[Draw[Key]]]
+
+
 class Progress(NamedTuple):
     """One progress bar over all draws."""
 
@@ -60,8 +69,16 @@ class Outcome(NamedTuple):
     hashes: Sequence[str] = ()
 
 
+class _Finished(NamedTuple, Generic[Key]):
+    """What is kept of a draw once it is measured. It holds none of the data."""
+
+    key: Key
+    steps: int
+    outcome: Outcome | InputError
+
+
 def resample(
-    draws: Iterable[Draw[Key]],
+    draws: Iterable[Draw[Key]] | Iterable[Series[Key]],
     execution: Execution,
     progress: Progress | None = None,
     refused: Callable[[Key, InputError], None] | None = None,
@@ -72,61 +89,67 @@ def resample(
     Without `progress`, each run of tiles shows its own. A draw whose data have no distance is an error, unless
     `refused` is given: that may raise a better one, or return to have the draw passed over.
     """
-    queue = iter(draws)
+    queue: Iterator[Any] = iter(draws)
     if (first := next(queue, None)) is None:
         return
-    single = first.problem.columns is not None and first.problem.shape == (1, 1)
-    schedule = _side_by_side if single else _in_turn
-    inner = replace(execution, progress=False) if progress else execution
+    queue = itertools.chain([first], queue)
+    if isinstance(first, Series):
+        finished = _side_by_side(queue, execution)
+    elif first.problem.columns is not None and first.problem.shape == (1, 1):
+        finished = _side_by_side(_batches(queue, 1 if execution.client is None else _DRAWS_PER_DASK_TASK), execution)
+    else:
+        finished = _in_turn(queue, replace(execution, progress=False) if progress else execution)
     with (
         progress_bar(execution.progress if progress else False, *(progress or Progress(0, "", ""))) as advance,
-        closing(schedule(itertools.chain([first], queue), inner)) as finished,
+        closing(finished),
     ):
-        for draw, outcome in finished:
+        for key, steps, outcome in finished:
             if not isinstance(outcome, InputError):
-                yield draw.key, outcome
+                yield key, outcome
             elif refused is None:
                 raise outcome
             else:
-                refused(draw.key, outcome)
-            advance(draw.steps)
+                refused(key, outcome)
+            advance(steps)
 
 
-def _in_turn(draws: Iterator[Draw[Key]], execution: Execution) -> Generator[tuple[Draw[Key], Outcome | InputError]]:
+def _in_turn(draws: Iterator[Draw[Key]], execution: Execution) -> Generator[_Finished[Key]]:
     for draw in draws:
         try:
             result = solve(draw.problem, replace(execution, reuse=None, part=draw.part), draw.wanted)
         except InputError as error:
-            yield draw, error
+            yield _Finished(draw.key, draw.steps, error)
         else:
             records = provenance(result)
-            yield draw, Outcome(result.values, [str(record.hash) for record in records.rows + (records.columns or ())])
+            hashes = [str(record.hash) for record in records.rows + (records.columns or ())]
+            yield _Finished(draw.key, draw.steps, Outcome(result.values, hashes))
 
 
-def _side_by_side(
-    draws: Iterator[Draw[Key]], execution: Execution
-) -> Generator[tuple[Draw[Key], Outcome | InputError]]:
-    size = 1 if execution.client is None else _DRAWS_PER_DASK_TASK
-    batches = iter(lambda: list(itertools.islice(draws, size)), [])
+def _batches(draws: Iterator[Draw[Key]], size: int) -> Iterator[Series[Key]]:
+    while batch := list(itertools.islice(draws, size)):
+        yield Series(partial(iter, batch))
+
+
+def _side_by_side(tasks: Iterator[Series[Key]], execution: Execution) -> Generator[_Finished[Key]]:
     if execution.client is None:
-        finished = as_completed(_measure_all, batches, execution.threads)
+        completed = as_completed(_measure_all, tasks, execution.threads)
     else:
-        finished = Cluster(execution.client).as_completed("resample", _measure_on_worker, batches)
-    with closing(finished):
-        for batch, (outcomes, notes) in finished:
+        completed = Cluster(execution.client).as_completed("resample", _measure_on_worker, tasks)
+    with closing(completed):
+        for _, (finished, notes) in completed:
             note_all(notes)
-            yield from zip(batch, outcomes, strict=True)
+            yield from finished
 
 
-def _measure_on_worker(draws: list[Draw[Key]]) -> tuple[list[Outcome | InputError], list[Note]]:
+def _measure_on_worker(series: Series[Key]) -> tuple[list[_Finished[Key]], list[Note]]:
     with blas_threads(1):
-        return _measure_all(draws)
+        return _measure_all(series)
 
 
-def _measure_all(draws: list[Draw[Key]]) -> tuple[list[Outcome | InputError], list[Note]]:
+def _measure_all(series: Series[Key]) -> tuple[list[_Finished[Key]], list[Note]]:
     with captured() as notes:
-        outcomes = [_measure(draw.problem) for draw in draws]
-    return outcomes, list(notes)
+        finished = [_Finished(draw.key, draw.steps, _measure(draw.problem)) for draw in series.make()]
+    return finished, list(notes)
 
 
 def _measure(problem: Problem) -> Outcome | InputError:

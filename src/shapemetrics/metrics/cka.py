@@ -164,7 +164,7 @@ class CKAMethod(UnalignedMethod):
             if by_neurons < by_stimuli or 4 * count * stimuli * (stimuli - 2 * width) > _SPARE_MEMORY:
                 return NeuronComparer(metric, self.responses, job)
         require_square(stimuli, "Gram matrix")
-        return VectorComparer(self.triangle, metric.ground, job)
+        return VectorComparer(self.triangle, metric.ground, job, about_pairs=True)
 
 
 @dataclass

@@ -92,7 +92,7 @@ class RSAMethod(UnalignedMethod):
 
     def in_sample(self, job: Job) -> Comparer:
         require_square(job.shapes[0][0], "dissimilarity matrix")
-        return VectorComparer(self.vector, self.metric.ground, job)
+        return VectorComparer(self.vector, self.metric.ground, job, about_pairs=True)
 
     def matrix(self, representation: Representation) -> Array:
         return self.vector(representation)[:, None]

@@ -9,8 +9,10 @@ from shapemetrics.support.errors import InputError
 
 # What the bytes themselves prove: valid UTF-8 (of which ASCII is a part), or a byte order mark. The rest are guesses.
 CERTAIN = ("utf-8", "utf-16", "utf-32")
+# These show in a pattern of zero bytes or of escapes, so no Western text is mistaken for them.
+_PATTERNED = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "iso2022_jp")
 # A table has too few words to tell code pages apart: with more on offer, chardet garbles up to two thirds of
-# Western tables. Digits and separators are ASCII in all of them, so a wrong one leaves the numbers as they are.
+# Western tables. Digits are ASCII in all of them, so a wrong one garbles the labels only.
 WESTERN = ("cp1252",)
 # Sentences do show their script.
 ANY_SCRIPT = (*WESTERN, "cp1251", "koi8-r", "cp1253", "cp1255", "cp1256", "cp932", "euc-jp", "gb18030", "big5", "cp949")
@@ -24,11 +26,14 @@ def detect_encoding(content: bytes, code_pages: Sequence[str] = WESTERN) -> str:
         content,
         # The only accent may be in the last line. What some programs pad a file with would make it look binary.
         max_bytes=len(content.rstrip(b"\0\x1a")) or 1,
-        include_encodings=("ascii", *CERTAIN, "utf-16-le", "utf-16-be", *code_pages),
+        include_encodings=("ascii", *CERTAIN, *_PATTERNED, *code_pages),
         compat_names=False,
     )["encoding"]
     if name is None:
-        raise InputError("It holds binary data, not a table of text. Give it the extension of its real format.")
+        raise InputError(
+            "It holds binary data, not a table of text. Give it the extension of its real format, or if it is text, "
+            "its encoding with --encoding (encoding=)."
+        )
     return "utf-8" if name == "ascii" else name
 
 

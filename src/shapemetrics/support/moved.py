@@ -10,6 +10,7 @@ _GONE = {
     "analysis.estimators.distances": "analysis.estimators.networks",
     "analysis.estimators.embedding": "analysis.estimators.networks",
     "analysis.estimators.kmeans": "analysis.estimators.networks",
+    "analysis.geometry.principal": "analysis.geometry.tangent",
     "analysis.permanova": "analysis.inference.permanova",
     "analysis.uncertainty": "analysis.inference",
     "analysis.uncertainty.convergence": "analysis.inference.convergence",

@@ -1,10 +1,13 @@
 import itertools
 import math
+import threading
+from functools import partial
 
 import numpy as np
 import pytest
 
 import shapemetrics as sm
+from shapemetrics.core.collection import Entry
 from tests.analysis.inference.helpers import among, normal
 
 
@@ -61,3 +64,17 @@ def test_stochastic_metrics_are_given_the_trials(metric):
     assert sm.convergence(X, Y, metric, sizes=[6, 12], n_repeats=2).mean[-1] == pytest.approx(distance)
     assert sm.subsampled_pairwise([X, Y], metric, n_repeats=1)[0, 1] == pytest.approx(distance)
     assert 0 < float(sm.noise_floor(X, metric, n_splits=2)) < test.null.min()
+
+
+def test_each_recording_is_read_once_by_the_thread_that_splits_it():
+    readers = []
+
+    def load(seed):
+        readers.append(threading.current_thread())
+        return normal(20, 4, 3, seed=seed)
+
+    lazy = sm.Collection({str(seed): Entry(partial(load, seed), None, (20, 4, 3)) for seed in range(3)})
+    floor = sm.noise_floor(lazy, n_jobs=2)
+    assert len(readers) == 3
+    assert threading.current_thread() not in readers
+    np.testing.assert_array_equal(floor.splits[2], sm.noise_floor(load(2)).splits[0])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,9 +18,6 @@ from shapemetrics.support.checks import RandomState, check_choice, check_integer
 from shapemetrics.support.errors import InputError, option_error
 from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.types import Array
-
-if TYPE_CHECKING:
-    pass
 
 # The percentiles of a curve's band.
 _BAND = (10, 90)

@@ -1,9 +1,9 @@
 """How far a recording is from itself, given its trial-to-trial noise."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,14 +17,11 @@ from shapemetrics.engine.draws import root_seed, stream
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.problem import Problem
-from shapemetrics.engine.resampling import Draw, Progress, resample
+from shapemetrics.engine.resampling import Draw, Progress, Series, resample
 from shapemetrics.support.checks import RandomState, check_integer
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.notes import captured, warns_once
 from shapemetrics.support.types import Array
-
-if TYPE_CHECKING:
-    pass
 
 _DEFAULT_SPLITS = 20
 
@@ -142,7 +139,7 @@ def noise_floor(
         raise InputError(f"With the repeats split in two halves: {error}") from error
 
     values = np.empty((len(items), splits))
-    draws = _splits(metric, (_as_trials(item.read()) for item in items), splits, seed)
+    draws = (Series(partial(_splits, metric, k, item, splits, seed, required=True)) for k, item in enumerate(items))
     for place, outcome in resample(draws, execution, Progress(values.size, "Splitting", "splits"), explain):
         values[place] = outcome.values[0, 0]
     return NoiseFloor(tuple(item.label for item in items), values, metric)
@@ -155,41 +152,43 @@ def _can_split(recording: Representation) -> bool:
 def known_floors(metric: Metric, items: Sequence[Item], seed: int, execution: Execution) -> dict[str, float]:
     """By label, the noise floors of those recordings that have one: enough repeats, and variance in every half."""
     values = np.full((len(items), _DEFAULT_SPLITS), np.nan)
+    split = partial(_splits, metric, splits=_DEFAULT_SPLITS, seed=seed, required=False)
+    draws = (Series(partial(split, k, item)) for k, item in enumerate(items))
     with captured():
-        draws = _splits(metric, (item.read() for item in items), _DEFAULT_SPLITS, seed)
         for place, outcome in resample(draws, replace(execution, progress=False), refused=lambda key, error: None):
             values[place] = outcome.values[0, 0]
     return {item.label: float(row.mean()) for item, row in zip(items, values, strict=True) if not np.isnan(row).any()}
 
 
 def _splits(
-    metric: Metric, recordings: Iterable[Representation], splits: int, seed: int
+    metric: Metric, number: int, item: Item, splits: int, seed: int, *, required: bool
 ) -> Iterator[Draw[tuple[int, int]]]:
-    """One half against the other, keyed by the numbers of the recording and the split, for those that can be split.
+    """One half of a recording against the other, keyed by its number and the split's.
 
-    A recording's splits do not depend on its label, or on the other recordings.
+    One that cannot be split is an error if `required`, and otherwise has no draws. The splits do not depend on the
+    recording's label or number.
     """
-    for number, recording in enumerate(recordings):
-        if recording.repeats is None or not _can_split(recording):
-            continue
-        counts = np.array([len(repeats) for repeats in recording.repeats])
-        trials, stimulus = np.concatenate(recording.repeats), np.repeat(np.arange(len(counts)), counts)
-        # Each trial's position among the repeats of its stimulus.
-        position = np.arange(len(trials)) - (np.cumsum(counts) - counts)[stimulus]
-        whole = Item.of(recording)
-        for split in range(splits):
-            rng = stream(seed, split)
-            shuffled = np.lexsort((rng.random(len(trials)), stimulus))
-            # The odd repeat goes to either half, so that neither is the noisier one throughout.
-            first = (counts + rng.integers(2, size=len(counts))) // 2
-            in_first = position < first[stimulus]
-            one, other = (
-                whole.derived(
-                    partial(_half, trials, shuffled[mask], sizes), (len(counts), int(sizes.max()), trials.shape[1])
-                )
-                for mask, sizes in ((in_first, first), (~in_first, counts - first))
+    recording = _as_trials(item.read()) if required else item.read()
+    if recording.repeats is None or not _can_split(recording):
+        return
+    counts = np.array([len(repeats) for repeats in recording.repeats])
+    trials, stimulus = np.concatenate(recording.repeats), np.repeat(np.arange(len(counts)), counts)
+    # Each trial's position among the repeats of its stimulus.
+    position = np.arange(len(trials)) - (np.cumsum(counts) - counts)[stimulus]
+    whole = Item.of(recording)
+    for split in range(splits):
+        rng = stream(seed, split)
+        shuffled = np.lexsort((rng.random(len(trials)), stimulus))
+        # The odd repeat goes to either half, so that neither is the noisier one throughout.
+        first = (counts + rng.integers(2, size=len(counts))) // 2
+        in_first = position < first[stimulus]
+        one, other = (
+            whole.derived(
+                partial(_half, trials, shuffled[mask], sizes), (len(counts), int(sizes.max()), trials.shape[1])
             )
-            yield Draw((number, split), Problem(metric, [one], [other]))
+            for mask, sizes in ((in_first, first), (~in_first, counts - first))
+        )
+        yield Draw((number, split), Problem(metric, [one], [other]))
 
 
 def _half(all_trials: Array, chosen: Array, counts: Array, recording: Representation) -> Representation:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -22,9 +22,6 @@ from shapemetrics.support.checks import RandomState, check_integer
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.types import Array
-
-if TYPE_CHECKING:
-    pass
 
 # Distances this close, relative to their scale, are equal but for rounding.
 _TIE = 1e-7

@@ -61,7 +61,8 @@ class Solver(ABC):
     any_basis: ClassVar[bool] = False
     # Distances depend on the width that both sides are padded to, which must then be one for all pairs.
     fixed_width: ClassVar[bool] = True
-    # A collection may be padded to its widest member without being asked.
+    # A collection may be padded to its widest member without being asked. With a fixed width too, the metric needs a
+    # `width` option, which records the padding.
     pads: ClassVar[bool] = True
     # The maps mix neurons freely, so what a fit has not seen is a set of directions, not of single neurons.
     mixes: ClassVar[bool] = False

@@ -73,10 +73,12 @@ class PairSpace(Space):
 class VectorComparer(Comparer):
     """For features that are one long vector each, so that a tile of pairs is one product."""
 
-    # Flattens the features so that inner products are kept. `cost` allows for a triangle of stimuli × stimuli.
+    # Flattens the features so that inner products are kept.
     vector: Callable[[Representation], Array]
     ground: Ground
     job: Job
+    # The vector has an entry for each pair of stimuli, and not just for each stimulus. Tiles are sized by this.
+    about_pairs: bool = False
 
     device_arrays = ("vector",)
 
@@ -95,7 +97,7 @@ class VectorComparer(Comparer):
         return from_angles(self.ground, angles, left["norm"][rows], right["norm"][columns])
 
     def cost(self, shape: Shape) -> Cost:
-        length = shape[0] * (shape[0] + 1) // 2
+        length = shape[0] * (shape[0] + 1) // 2 if self.about_pairs else shape[0]
         size = np.dtype(self.job.precision).itemsize * length
         return Cost(size, 80 * length + 32 * shape[0] * shape[-1], 64, 4 * length, 16 * length)
 

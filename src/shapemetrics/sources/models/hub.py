@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from shapemetrics.core.labels import natural_key
-from shapemetrics.sources.encoding import ANY_SCRIPT, detect_encoding
+from shapemetrics.sources.encoding import ANY_SCRIPT, WESTERN, detect_encoding
 from shapemetrics.sources.files import reading, walk
 from shapemetrics.sources.models.batches import Batch
 from shapemetrics.support.errors import InputError, counted, import_extra, listing
@@ -45,10 +45,17 @@ def find_stimuli(inputs: Any) -> list[str] | list[Path] | None:
         if path.suffix.lower() in _IMAGES:
             raise InputError("It is one image. Name the folder that holds all the stimuli.")
         content = path.read_bytes()
-        text = content.decode(detect_encoding(content, ANY_SCRIPT), "backslashreplace").lstrip("\ufeff")
+        encoding = detect_encoding(content, ANY_SCRIPT)
+        text = content.decode(encoding, "backslashreplace").lstrip("\ufeff")
         lines = [line.strip() for line in text.replace("\r", "\n").split("\n") if line.strip()]
         if not lines:
             raise InputError("It holds no text. Write one stimulus on each line.")
+        if encoding in ANY_SCRIPT and encoding not in WESTERN:
+            example = next((line for line in lines if not line.isascii()), lines[0])
+            note(
+                f"The encoding of {str(path)!r} was guessed to be {encoding}, in which one stimulus reads "
+                f"{example[:60]!r}. If that is wrong, save the file as UTF-8."
+            )
         return lines
 
 

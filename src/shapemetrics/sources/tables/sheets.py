@@ -16,10 +16,11 @@ from statistics import mean
 from typing import NamedTuple
 
 from shapemetrics.core.labels import label_text
-from shapemetrics.sources.encoding import table_encoding
+from shapemetrics.sources.encoding import WESTERN, table_encoding
 from shapemetrics.sources.options import Dialect, Limits
 from shapemetrics.sources.tables.cells import Stored, clean, is_number
 from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.notes import note
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
 _BLANK = " \t\r\n\xa0\ufeff\x1a\x00"
@@ -27,6 +28,8 @@ _BLANK = " \t\r\n\xa0\ufeff\x1a\x00"
 _WHOLE = r"[+\-−]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)"
 _PAIR = re.compile(rf"({_WHOLE}),(\d+(?:[eE][+-]?\d+)?)")
 _LINE = re.compile(rf"{_WHOLE}|{_PAIR.pattern}(?:,{_PAIR.pattern})*")
+# Western words have their accents in ones and twos. Other scripts, misread, give runs of them, or escaped bytes.
+_NOT_WESTERN = re.compile(r"[^\x00-\x7f“”‘’]{4}|\\x[89][0-9a-f]")
 
 
 class Row(NamedTuple):
@@ -84,6 +87,12 @@ def open_sheets(
                 ) from error
 
     sample = list(islice((line for line in lines() if line.strip(_BLANK)), 60))
+    if encoding in WESTERN and encoding != dialect.encoding and any(map(_NOT_WESTERN.search, sample)):
+        note(
+            f"A table was read as {encoding}, but does not look Western. Its labels may be garbled, and different "
+            "ones taken for the same. Give its encoding with --encoding (encoding=), or save it as UTF-8.",
+            str(path),
+        )
     # Excel honours a first line such as 'sep=;'.
     stated = re.fullmatch(r'"?sep=(.)"?[,;\t ]*\s*', sample[0]) if sample else None
     separator = dialect.separator or (stated[1] if stated else _separator(sample))
