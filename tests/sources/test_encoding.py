@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from shapemetrics import InputError, ShapeWarning
+from shapemetrics import InputError, ShapeWarning, read
 from shapemetrics.sources.encoding import ANY_SCRIPT, detect_encoding
 from shapemetrics.sources.metadata import read_metadata
 from shapemetrics.sources.models.hub import find_stimuli
@@ -62,6 +62,26 @@ def test_other_code_pages_keep_their_numbers_and_their_labels_once_named(rng, en
     # The last table has all the words.
     assert [warning.category for warning in caught] == [ShapeWarning]
     assert "does not look Western" in str(caught[0].message)
+
+
+@pytest.mark.parametrize("layout", ["wide", "long", "conditions", "metadata"])
+def test_a_table_that_does_not_look_western_is_named_at_every_reading(layout):
+    text = {
+        "wide": "odour,n1,n2\nяблоко,0.5,1.5\nбанан,2.5,0.25\n",
+        "long": "stimulus,neuron,response\nяблоко,a,0.5\nяблоко,b,1.5\nбанан,a,2.5\nбанан,b,0.25\n",
+        "conditions": "condition\nяблоко\nбанан\nяблоко\nбанан\n",
+        "metadata": "label,odour\nx,яблоко\n",
+    }[layout]
+    path = saved(text.encode("cp1251"), "odours.csv")
+    np.save("x.npy", np.eye(4))
+    for _ in range(2):
+        with pytest.warns(ShapeWarning, match="does not look Western.*This concerns 'odours"):
+            if layout == "metadata":
+                read_metadata(path, ["x"], {})
+            elif layout == "conditions":
+                read("x.npy", conditions=path)
+            else:
+                read(path)
 
 
 def test_escaped_japanese_is_recognised(rng):

@@ -16,7 +16,7 @@ from shapemetrics.sources.tables.sheets import Row, Sheet, open_sheets
 from shapemetrics.sources.tables.table import find_grid
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.files import PathLike
-from shapemetrics.support.notes import note
+from shapemetrics.support.notes import note, note_all
 
 # Identifiers that would pass for numbers, such as 007, a long serial number or 12e3, and words that would.
 _NOT_A_QUANTITY = re.compile(r"[+-]?0\d+|\d{16,}|\d+e\d+|true|false|[+-]?inf", re.IGNORECASE)
@@ -44,6 +44,7 @@ def read_metadata(
             raise InputError("Metadata must be a table. Save it as CSV, TSV or xlsx.")
         failures = []
         for sheet in open_sheets(Path(path), format.name, Dialect(encoding=encoding), Limits(), companion=True):
+            note_all((message, Path(path).name) for message in sheet.notes)
             try:
                 return pd.DataFrame(_matched(sheet, labels, sources), index=pd.Index(list(labels), name="label"))
             except InputError as error:

@@ -18,7 +18,7 @@ from shapemetrics.sources.tables.sheets import Row, Sheet, open_sheets
 from shapemetrics.sources.tables.table import Table, find_grid
 from shapemetrics.sources.tables.wide import read_wide
 from shapemetrics.support.errors import InputError, listing
-from shapemetrics.support.notes import captured, note
+from shapemetrics.support.notes import captured, note, note_all
 
 _HEADINGS = (*STIMULUS, "label")
 
@@ -73,10 +73,10 @@ def _read(sheet: Sheet, options: Options) -> list[Table]:
         grid = find_grid(sheet)
         long = None if options.index is not None and not options.columns else find_roles(grid, options)
         if long is not None:
-            return read_long(grid, *long, options)
+            return [replace(table, notes=sheet.notes) for table in read_long(grid, *long, options)]
         with captured() as notes:
             table = read_wide(grid, options)
-        return [replace(table, notes=tuple(message for message, _ in notes))]
+        return [replace(table, notes=(*sheet.notes, *(message for message, _ in notes)))]
     except InputError as error:
         if sheet.name is None:
             raise
@@ -88,6 +88,7 @@ def _read_labels(format: str, path: Path, options: Options) -> Labels:
     decimal = options.dialect.decimal
     dialect = Dialect(decimal=decimal, encoding=options.dialect.encoding)
     sheet = open_sheets(path, format, dialect, options.limits, companion=True)[0]
+    note_all((message, path.name) for message in sheet.notes)
     rows = _below_titles(list(sheet.rows()))
     if len(rows) == 1:
         rows = [[cell] for cell in rows[0]]

@@ -20,7 +20,6 @@ from shapemetrics.sources.encoding import WESTERN, table_encoding
 from shapemetrics.sources.options import Dialect, Limits
 from shapemetrics.sources.tables.cells import Stored, clean, is_number
 from shapemetrics.support.errors import InputError, listing
-from shapemetrics.support.notes import note
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
 _BLANK = " \t\r\n\xa0\ufeff\x1a\x00"
@@ -50,6 +49,8 @@ class Sheet:
     separator: str | None = None
     # The first line is in quotes and the numbers below are not, which is how R marks names such as 17.
     quoted_header: bool = False
+    # Warnings for whoever reads the rows to pass on.
+    notes: tuple[str, ...] = ()
 
     def head(self) -> list[Row]:
         """Enough rows to show how the table is laid out."""
@@ -87,11 +88,11 @@ def open_sheets(
                 ) from error
 
     sample = list(islice((line for line in lines() if line.strip(_BLANK)), 60))
+    notes: tuple[str, ...] = ()
     if encoding in WESTERN and encoding != dialect.encoding and any(map(_NOT_WESTERN.search, sample)):
-        note(
+        notes = (
             f"A table was read as {encoding}, but does not look Western. Its labels may be garbled, and different "
             "ones taken for the same. Give its encoding with --encoding (encoding=), or save it as UTF-8.",
-            str(path),
         )
     # Excel honours a first line such as 'sep=;'.
     stated = re.fullmatch(r'"?sep=(.)"?[,;\t ]*\s*', sample[0]) if sample else None
@@ -105,7 +106,7 @@ def open_sheets(
     quoted_header = len(sample) > 1 and not any(line.strip().endswith('"') for line in sample[1:])
     quoted_header = quoted_header and all(re.fullmatch(r'"[^"]*"', cell) for cell in sample[0].strip().split(separator))
     description = f"{encoding}, {_SEPARATORS.get(separator, repr(separator))}-separated"
-    return [Sheet(rows, description, separator=separator, quoted_header=quoted_header)]
+    return [Sheet(rows, description, separator=separator, quoted_header=quoted_header, notes=notes)]
 
 
 def _trimmed(line: int, cells: list[str]) -> Iterator[Row]:
