@@ -74,14 +74,13 @@ def test_a_table_that_does_not_look_western_is_named_at_every_reading(layout):
     }[layout]
     path = saved(text.encode("cp1251"), "odours.csv")
     np.save("x.npy", np.eye(4))
+    reader = {
+        "metadata": lambda path: read_metadata(path, ["x"], {}),
+        "conditions": lambda path: read("x.npy", conditions=path),
+    }.get(layout, read)
     for _ in range(2):
         with pytest.warns(ShapeWarning, match="does not look Western.*This concerns 'odours"):
-            if layout == "metadata":
-                read_metadata(path, ["x"], {})
-            elif layout == "conditions":
-                read("x.npy", conditions=path)
-            else:
-                read(path)
+            reader(path)
 
 
 def test_escaped_japanese_is_recognised(rng):
