@@ -13,6 +13,9 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 Image = pytest.importorskip("PIL.Image")
 
+# One worker builds the models, which takes seconds.
+pytestmark = pytest.mark.xdist_group("models")
+
 TEXTS = ["a b c a b", "c", "b a", "a a c", "c b b a"]
 
 

@@ -23,6 +23,8 @@ pytestmark = [pytest.mark.usefixtures("small_tiles"), pytest.mark.xdist_group("c
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    # Otherwise POT imports torch, which takes each worker seconds.
+    options["env"] = {"POT_BACKEND_DISABLE_PYTORCH": "1"}
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,

@@ -9,6 +9,9 @@ import pytest
 import shapemetrics as sm
 from tests.report.cases import AWKWARD, DEGENERATE, cloud, families
 
+# One worker starts the browser, which takes seconds.
+pytestmark = pytest.mark.xdist_group("browser")
+
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
