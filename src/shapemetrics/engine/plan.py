@@ -14,6 +14,8 @@ from shapemetrics.support.types import Array
 
 # A block is padded to its largest member, so its members must be of about one size.
 _MOST_PADDING = 1.3
+# Below this many operations a tile's overhead shows.
+_SMALLEST_TILE = 1e8
 _LARGEST_BLOCK = 256
 
 
@@ -27,8 +29,6 @@ class TileLimits:
     # Split the rows into at least this many blocks, to keep every worker busy. It does not depend on the number
     # of workers, so that neither do the last digits of the result.
     blocks: int = 8
-    # But do not split for that reason below this many operations a tile, where its overhead would show.
-    fewest_operations: float = 1e8
     # Whether the scratch for a tile's pairs counts against this machine's memory.
     pairs_on_host: bool = True
 
@@ -109,7 +109,7 @@ def _block_size(cost: Cost, count: int, limits: TileLimits, memory: int) -> int:
     ceilings = (
         # NumPy keeps the GIL while it decomposes a single small matrix, so prefer tiles of several pairs.
         max(by_time, 2) if by_time > 0.5 else 1,
-        max(math.ceil(count / limits.blocks), math.sqrt(limits.fewest_operations / operations)),
+        max(math.ceil(count / limits.blocks), math.sqrt(_SMALLEST_TILE / operations)),
         limits.block_bytes / max(cost.prepared, 1),
         math.sqrt(limits.pair_bytes / max(cost.pair, 1)),
         _LARGEST_BLOCK,

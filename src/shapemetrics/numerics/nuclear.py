@@ -86,15 +86,12 @@ def _by_newton_schulz(matrices: Tensor) -> Array:
     smallest, precision = (1e-14, 1e-15) if matrices.dtype == xp.float64 else (1e-8, 1e-7)
     norms = xp.linalg.vector_norm(matrices, axis=(1, 2), keepdims=True)
     factor = matrices / xp.where(norms > 0, norms, xp.ones_like(norms))
-    step = factor.new_empty((*factor.shape[:2], factor.shape[1]))
     while smallest < 1 - precision:
         # The optimal scale would send the largest value to 0, where rounding could flip its sign.
         low = max(smallest, 0.02)
         scale = math.sqrt(3 / (1 + low + low**2))
         linear, cubic = 1.5 * scale, 0.5 * scale**3
-        # In place, because a separate pass over the stack to scale or add takes about as long as a product.
-        step.baddbmm_(factor, factor.mT, beta=0, alpha=-cubic).diagonal(dim1=1, dim2=2).add_(linear)
-        factor = step @ factor
+        factor = linear * factor - (cubic * (factor @ factor.mT)) @ factor
         smallest = min(linear * smallest - cubic * smallest**3, linear - cubic)
     return to_host(xp.sum(factor * matrices, axis=(1, 2), dtype=xp.float64))
 

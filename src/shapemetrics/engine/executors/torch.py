@@ -33,12 +33,9 @@ class DeviceExecutor(ThreadExecutor):
         self._capacity = 0
         if name != TORCH_ON_CPU:
             free = self._free_memory(name)
-            # Half of the card keeps blocks, and a quarter is one tile's scratch. A block is prepared by one CPU
-            # thread, so there must be enough blocks for the host's cores.
+            # Half of the card keeps blocks, and a quarter is one tile's scratch.
             self._capacity = free // 2
-            self.limits = TileLimits(
-                2e12, free // 16, free // 4, blocks=16, fewest_operations=5e10, pairs_on_host=False
-            )
+            self.limits = TileLimits(2e12, free // 16, free // 4, blocks=4, pairs_on_host=False)
         self._resident = LRUCache[int, Block](self._capacity, getsizeof=block_bytes)
 
     def order(self, plan: Plan) -> Iterable[tuple[int, int]]:
