@@ -19,7 +19,9 @@ def test_a_sum_of_roots_is_within_the_error_that_it_states(decades, zeros, scale
     delta = NOISE * (diagonal.max() + 2 * np.abs(off_diagonal).max())
     stated = (delta / (2 * np.sqrt(singular**2 + delta))).sum()
     factor = 1.02 if singular.min() ** 2 > 1e3 * delta else 2
-    assert stated / factor < error < stated * factor
+    # Where rounding takes a σ² of 0 below −δ, which depends on the processor, it declines and leaves C to the SVD.
+    declined = error == np.inf and singular.min() ** 2 < delta
+    assert declined or stated / factor < error < stated * factor
 
     unit = C[None] / singular.sum() * np.cos(0.01)
     assert np.arccos(nuclear_norms(unit, angle_error=5e-8)) == pytest.approx(0.01, abs=1e-7)
