@@ -1,9 +1,7 @@
 """The executor for a torch device. Blocks are prepared on the CPU, and compared on the device."""
 
 import re
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections.abc import Generator, Iterable
 
 from cachetools import LRUCache
 
@@ -13,6 +11,7 @@ from shapemetrics.engine.executors.threads import ThreadExecutor, block_bytes
 from shapemetrics.engine.plan import Plan, TileLimits
 from shapemetrics.support.errors import InputError, import_extra, option_error
 from shapemetrics.support.memory import format_size
+from shapemetrics.support.precision import full_precision
 
 # The device's kernels on CPU tensors, to try them without a GPU.
 TORCH_ON_CPU = "torch:cpu"
@@ -44,7 +43,8 @@ class DeviceExecutor(ThreadExecutor):
     def compare(self, plan: Plan, tiles: Iterable[Tile]) -> Generator[tuple[Tile, Compared]]:
         for tile in tiles:
             try:
-                with self._full_precision():
+                # The user's own code may have turned on TF32 or autocasting, which keep 3 digits.
+                with full_precision(self._torch), self._torch.autocast(self._device.type, enabled=False):
                     compared = compare_tile(self._comparer, tile, self._fetch(tile.left), self._fetch(tile.right))
             except self._torch.OutOfMemoryError as error:
                 raise InputError(
@@ -79,18 +79,3 @@ class DeviceExecutor(ThreadExecutor):
         if block_bytes(block) <= self._capacity:
             self._resident[number] = block
         return block
-
-    @contextmanager
-    def _full_precision(self) -> Iterator[None]:
-        """Turn off TF32 and autocasting, which the user's own code may have turned on, and which keep 3 digits."""
-        backends = self._torch.backends
-        settings: list[tuple[Any, str, object]]
-        if hasattr(backends.mkldnn, "matmul"):
-            settings = [(backend.matmul, "fp32_precision", "ieee") for backend in (backends.cuda, backends.mkldnn)]
-        else:  # before torch 2.9
-            settings = [(backends.cuda.matmul, "allow_tf32", False)]
-        with ExitStack() as restore, self._torch.autocast(self._device.type, enabled=False):
-            for owner, name, value in settings:
-                restore.callback(setattr, owner, name, getattr(owner, name))
-                setattr(owner, name, value)
-            yield
