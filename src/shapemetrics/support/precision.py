@@ -47,10 +47,10 @@ def _turn_off_shortcuts(torch: Any) -> ExitStack:
             # inheriting. So parents go first: what then still reads as anything but 'ieee' has a value of its own.
             # The public attributes will not do, since mkldnn's writes to the generic setting.
             read, write = torch._C._get_fp32_precision_getter, torch._C._set_fp32_precision_setter  # noqa: SLF001
-            for setting in _SETTINGS:
-                if (value := read(*setting)) != "ieee":
-                    restore.callback(write, *setting, value)
-                    write(*setting, "ieee")
+            for backend, operation in _SETTINGS:
+                if (value := read(backend, operation)) != "ieee":
+                    restore.callback(write, backend, operation, value)
+                    write(backend, operation, "ieee")
         else:  # before torch 2.9
             restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
             restore.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
