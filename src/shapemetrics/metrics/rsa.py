@@ -29,6 +29,9 @@ _KRIEGESKORTE = Citation(
 )
 # Dissimilarities this close, relative to their size, differ by our rounding alone.
 _TIED = 256 * EPS
+_FLOAT32_EPS = float(np.finfo(np.float32).eps)
+# Near ties count as ties where distinct values would give so many with less than this probability.
+_BY_CHANCE = 1e-3
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -40,7 +43,8 @@ class RSA(GeometricMetric):
     Parameters
     ----------
     method : {'spearman', 'pearson'}
-        The correlation, over the pairs of stimuli. Ties share their mean rank.
+        The correlation, over the pairs of stimuli. Ties share their mean rank, and are judged at the precision of
+        the responses' type.
     dissimilarity : {'euclidean', 'correlation'}
         Between the responses to two stimuli: their distance, or 1 − their Pearson correlation over neurons. The
         latter depends on the neurons' means, which are left as they are.
@@ -80,7 +84,7 @@ class RSA(GeometricMetric):
     def _method(self) -> Method:
         description = Description(
             "the distance between representational dissimilarity matrices, the cosine of whose angle is their "
-            f"correlation ({_KRIEGESKORTE.key})",
+            f"{self.method.capitalize()} correlation ({_KRIEGESKORTE.key})",
             (_KRIEGESKORTE,),
             preparation(n_components=self.n_components),
         )
@@ -99,28 +103,40 @@ class RSAMethod(UnalignedMethod):
 
     def vector(self, representation: Representation) -> Array:
         """The dissimilarities of all pairs of stimuli, or their ranks, less their mean."""
-        values = _dissimilarities(self.metric, representation)
+        values, errors = _dissimilarities(self.metric, representation)
         # They may all be equal but for rounding, as for two stimuli or the corners of a regular simplex. The rounding
         # of the responses averages out over neurons.
         noise = max(_TIED, 4 * representation.eps / representation.shape[-1] ** 0.5)
         if not len(values) or np.ptp(values) <= noise * values.max():
             return np.zeros(max(len(values), 1))
-        values = _ranks(values) if self.metric.method == "spearman" else values
+        if errors is not None and (values - errors).max() <= (values + errors).min():
+            return np.zeros(len(values))
+        values = _ranks(values, errors) if self.metric.method == "spearman" else values
         return values - values.mean()
 
 
-def _dissimilarities(metric: RSA, representation: Representation) -> Array:
+def _dissimilarities(metric: RSA, representation: Representation) -> tuple[Array, Array | None]:
+    """One value per pair of stimuli, and how far a type coarser than float64 may have moved each, if there was one."""
     from scipy.spatial.distance import pdist
 
-    X, label = representation.matrix(), representation.label
+    X, label, eps = representation.matrix(), representation.label, representation.eps
     require_square(len(X), f"dissimilarity matrix of {label!r}")
+    peaks = np.abs(X).max(axis=1)
+    # Counts are exact in any type that can tell one from the next.
+    exact = eps <= EPS or (peaks.max() * eps <= 1 and np.array_equal(X, X.round()))
+    # An entry's relative error: half a unit from being stored, and a few from arithmetic, which is done in float32
+    # even for shorter types. A distance feels only the part of a pattern's error that lies along one direction, which
+    # is about one entry's worth, however many neurons there are.
+    arithmetic = 4 * _FLOAT32_EPS
+    rounding = eps / 2 + arithmetic
     if metric.dissimilarity == "euclidean":
         fit = fit_first_steps(representation, True, metric.n_components)
         # Centring would round counts, and so break their ties. It serves to zero responses that vary only by rounding.
-        return pdist(X if metric.n_components is None and fit.values.any() else fit.values)
+        values = pdist(X if metric.n_components is None and fit.values.any() else fit.values)
+        return values, None if exact else _pair_sums(rounding * peaks) + arithmetic * values
     patterns = X - X.mean(axis=1, keepdims=True)
-    spreads = np.linalg.norm(patterns, axis=1)
-    flat = spreads <= max(representation.eps, X.shape[1] * EPS) * np.linalg.norm(X, axis=1)
+    spreads, sizes = np.linalg.norm(patterns, axis=1), np.linalg.norm(X, axis=1)
+    flat = spreads <= max(eps, X.shape[1] * EPS) * sizes
     if flat.any():
         raise InputError(
             f"{label!r} has no variance across neurons for {flat.sum()} of its stimuli, first in row "
@@ -129,14 +145,53 @@ def _dissimilarities(metric: RSA, representation: Representation) -> Array:
         )
     # 1 − r is half the squared distance between standardised patterns, and keeps its digits near 0.
     halves = pdist(patterns / spreads[:, None], "sqeuclidean") / 2
-    return np.where(halves > _TIED**2, halves, 0)
+    values = np.where(halves > _TIED**2, halves, 0)
+    if exact:
+        return values, None
+    # An error in the angle between two patterns changes r by its sine times as much. Between collinear patterns the
+    # sine is 0, and the whole of their errors makes up the angle.
+    errors = np.sqrt(np.abs(values * (2 - values))) * _pair_sums(rounding * peaks / spreads)
+    collinear = _pair_sums(rounding * sizes / spreads) ** 2 / 2
+    return values, np.where(np.minimum(values, 2 - values) <= collinear, collinear, errors)
 
 
-def _ranks(values: Array) -> Array:
+def _pair_sums(values: Array) -> Array:
+    """values[i] + values[j] for each i < j, in the order of `pdist`."""
+    return (values[:, None] + values)[~np.tri(len(values), dtype=bool)]
+
+
+def _ranks(values: Array, errors: Array | None) -> Array:
     """Ranks, where values that differ by rounding alone share their mean rank."""
     order = np.argsort(values)
     ascending = values[order]
+    tied = np.diff(ascending) <= _TIED * ascending[1:]
+    if errors is not None:
+        tied |= _tied_within(ascending, errors[order])
+    starts = _run_starts(tied)
     ranks = np.empty(len(values))
-    starts = np.flatnonzero(np.concatenate([[True], np.diff(ascending) > _TIED * ascending[1:], [True]]))
     ranks[order] = np.repeat((starts[:-1] + starts[1:]) / 2, np.diff(starts))
     return ranks
+
+
+def _tied_within(ascending: Array, errors: Array) -> Array:
+    """Whether each value and the next are one number, as far as their errors let us tell.
+
+    Among many distinct values, neighbours lie within their errors by chance. So a run of such neighbours is a tie only
+    if one number is within the error of every member, and only if there are more ties than chance would give.
+    """
+    from scipy.special import gammainc
+
+    gaps, reach = np.diff(ascending), errors[:-1] + errors[1:]
+    close = gaps <= reach
+    # A gap is as narrow as `reach` by chance with a probability of about reach / gap, where gaps are of this size.
+    chances = np.divide(reach, gaps, out=np.ones(len(gaps)), where=~close)
+    starts = _run_starts(close)
+    agree = np.maximum.reduceat(ascending - errors, starts[:-1]) <= np.minimum.reduceat(ascending + errors, starts[:-1])
+    tied = close & np.repeat(agree, np.diff(starts))[1:]
+    # The upper tail of the Poisson distribution: the probability of this many ties or more.
+    return tied & (gammainc(tied.sum(), chances[~tied].sum()) < _BY_CHANCE)
+
+
+def _run_starts(joined: Array) -> Array:
+    """Where each run begins, and where the last ends, given whether each value is joined to the next."""
+    return np.flatnonzero(np.concatenate([[True], ~joined, [True]]))
