@@ -25,7 +25,7 @@ from shapemetrics.metrics.features.kernel import (
 )
 from shapemetrics.metrics.features.linear import fit_first_steps
 from shapemetrics.metrics.methods.ground import from_angles, ground_traits, require_variance, to_angles, unit
-from shapemetrics.metrics.methods.options import CommonOptions, preparation, unless_truncated
+from shapemetrics.metrics.methods.options import CommonOptions, kernel_preparation, unless_truncated
 from shapemetrics.metrics.methods.space import GeometricMetric
 from shapemetrics.metrics.methods.unaligned import PairSpace, UnalignedMethod, VectorComparer
 from shapemetrics.metrics.shape_metric import ground_metric
@@ -108,11 +108,12 @@ class CKA(CommonOptions):
             interval=unless_truncated(interval, n_components=self.n_components),
             debiasing="debiased=True" if self.center and not self.debiased else None,
         )
+        centred = "centred" if self.center else "uncentred"
         description = Description(
-            "the distance between centred Gram matrices, the cosine of whose angle is centred kernel alignment "
+            f"the distance between {centred} Gram matrices, the cosine of whose angle is {centred} kernel alignment "
             f"({_KORNBLITH.key})" + (f", debiased by U-centring ({_SZEKELY.key})" if self.debiased else ""),
             (_KORNBLITH, _SZEKELY) if self.debiased else (_KORNBLITH,),
-            preparation(center=self.center, n_components=self.n_components),
+            kernel_preparation(self.kernel, center=self.center, n_components=self.n_components),
         )
         return CKAMethod(self, traits, description, PairSpace(self))
 

@@ -69,7 +69,7 @@ class Gaussian(StochasticOptions):
     def _method(self) -> Method:
         summary = (
             "the stochastic shape distance between Gaussian models of the responses to each stimulus, a "
-            "2-Wasserstein distance"
+            f"{'' if self.mean_weight == 1 else 'reweighted '}2-Wasserstein distance"
         )
         return self._stochastic_method(
             GaussianModel(self), summary, exact=self.group == "identity" or self.mean_weight == 2

@@ -72,7 +72,8 @@ class Kernel(Whitened):
         )
         traits = self._traits(scale_free=is_scale_free(self.kernel, self.bandwidth), equivariant=True)
         description = self._description(
-            "the shape distance that remains after the best orthogonal alignment in a kernel's feature space"
+            "the shape distance that remains after the best orthogonal alignment in a kernel's feature space",
+            self.kernel,
         )
         method = AlignedMethod if self.kernel == "linear" else KernelMethod
         return method(self, traits, description, AlignedSpace(self, steps, OrthogonalSolver()))

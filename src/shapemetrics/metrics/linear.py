@@ -10,7 +10,7 @@ from shapemetrics.metrics.features.linear import Whiten, Whitening, first_steps
 from shapemetrics.metrics.groups.orthogonal import OrthogonalSolver
 from shapemetrics.metrics.methods.aligned import AlignedMethod
 from shapemetrics.metrics.methods.ground import ground_traits
-from shapemetrics.metrics.methods.options import CommonOptions, preparation, unless_truncated
+from shapemetrics.metrics.methods.options import CommonOptions, kernel_preparation, unless_truncated
 from shapemetrics.metrics.methods.space import AlignedSpace, GeometricMetric
 from shapemetrics.metrics.procrustes import Procrustes
 
@@ -44,8 +44,11 @@ class Whitened(CommonOptions):
             self.ground, aligns=True, scale_free=scale_free, acute=True, whitening=1 - self.alpha, **others
         )
 
-    def _description(self, summary: str) -> Description:
-        return Description(summary, preparation=preparation(center=self.center, n_components=self.n_components))
+    def _description(self, summary: str, kernel: object = "linear") -> Description:
+        sentences = kernel_preparation(kernel, center=self.center, n_components=self.n_components)
+        if self.alpha < 1:
+            sentences += (f"Features were {'partly' if self.alpha else 'fully'} whitened before the alignment.",)
+        return Description(summary, preparation=sentences)
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,7 +12,7 @@ from shapemetrics.metrics.groups.base import Identity as IdentityGroup
 from shapemetrics.metrics.groups.orthogonal import Orthogonal
 from shapemetrics.metrics.methods.aligned import AlignedMethod
 from shapemetrics.metrics.methods.ground import check_ground, ground_traits
-from shapemetrics.metrics.methods.options import check_optional_count, preparation
+from shapemetrics.metrics.methods.options import check_optional_count
 from shapemetrics.metrics.methods.space import AlignedSpace, GeometricMetric
 from shapemetrics.support.errors import option_error
 
@@ -68,7 +68,7 @@ class ShapeMetric(GeometricMetric):
     def _method(self) -> Method:
         description = Description(
             "a shape distance with a feature map and a group of our own choice",
-            preparation=preparation(width=self.width),
+            preparation=(f"Features were padded with zeros to a width of {self.width:,}.",) if self.width else (),
         )
         steps = self.features if isinstance(self.features, tuple) else (self.features,)
         solver = solver_of(self.group) if isinstance(self.group, Group) else self.group

@@ -13,6 +13,10 @@ from tests.metrics.catalogue import METRICS
 from tests.report.cases import noise
 
 
+def own_kernel(X, Y):
+    return np.exp(X @ Y.T / 400)
+
+
 @pytest.mark.parametrize("metric", METRICS, ids=repr)
 def test_every_work_that_is_cited_is_listed(metric):
     description = method_of(metric).description
@@ -47,6 +51,8 @@ def test_methods_give_the_exact_metric_the_version_and_the_citations(metric, aut
         sm.Kernel(bandwidth=2),
         sm.CKA(kernel="rbf"),
         sm.CKA(kernel="rbf", bandwidth=2),
+        sm.Kernel(own_kernel),
+        sm.CKA(own_kernel),
         sm.RSA(),
         sm.Riemannian(),
         sm.ShapeMetric(features=np.tanh),
@@ -57,6 +63,27 @@ def test_methods_say_that_scale_is_ignored_only_if_it_is(metric):
     X, Y = noise(2)
     ignored = metric.distance(7 * X, Y) == pytest.approx(metric.distance(X, Y), abs=1e-9)
     assert ("ignore the overall scale" in methods(sm.pairwise([X, Y], metric), 2)[0]) == ignored
+
+
+@pytest.mark.parametrize("family", [sm.Kernel, sm.CKA])
+@pytest.mark.parametrize("kernel", ["linear", "polynomial", own_kernel])
+@pytest.mark.parametrize("options", [{}, {"center": False}, {"n_components": 2}], ids=str)
+def test_methods_say_what_was_centred(family, kernel, options):
+    metric, (X, Y) = family(kernel, **options), noise(2)
+    text, _ = methods(sm.pairwise([X, Y], metric), 2)
+    assert ("Responses were centred" in text) == (metric.distance(X, X + 5) < 1e-6)
+    assert bool(re.search(r"\bcentred", text)) == metric.center
+
+
+def test_methods_say_whether_features_were_whitened():
+    texts = [methods(sm.pairwise(noise(2), sm.Kernel(alpha=alpha)), 2)[0] for alpha in (1, 0.5)]
+    assert ["whitened" in text for text in texts] == [False, True]
+
+
+@pytest.mark.parametrize("metric", [sm.Procrustes(), sm.Riemannian()], ids=repr)
+def test_methods_claim_single_precision_only_where_it_was_used(metric):
+    single, double = (sm.pairwise(noise(3), metric, precision=precision) for precision in ("float32", "float64"))
+    assert ("single precision" in methods(single, 3)[0]) == (single.values != double.values).any()
 
 
 def test_methods_name_the_alignment_that_was_made():

@@ -46,6 +46,12 @@ def preparation(*, center: bool = False, n_components: int | None = None, width:
     return tuple(sentences)
 
 
+def kernel_preparation(kernel: object, *, center: bool, n_components: int | None) -> tuple[str, ...]:
+    """The same for a metric with a kernel. A user's kernel gets the responses uncentred, unless PCA comes first."""
+    responses = preparation(center=center and (not callable(kernel) or bool(n_components)), n_components=n_components)
+    return (*responses, "Kernel matrices were centred.") if center and kernel != "linear" else responses
+
+
 def unless_truncated(interval: Interval, **truncations: object) -> Interval:
     """This kind of interval, unless one of these options is set, and so drops the weakest directions."""
     for name, value in truncations.items():

@@ -88,7 +88,8 @@ def _procedure(distances: Distances) -> list[str]:
         steps.append(about_approximation(distances))
     if distances.low is not None:
         steps.append(f"Each pair has its own {interval_name(distances).lower()}, which covers the sampling of stimuli.")
-    if details.get("precision") == "float32":
+    # Only ground distances are computed from products in float32. The others are float64 whatever is asked for.
+    if details.get("precision") == "float32" and traits.ground:
         steps.append("Products were computed in single precision.")
     return steps
 
