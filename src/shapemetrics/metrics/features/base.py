@@ -10,6 +10,7 @@ from shapemetrics.core.spec import Spec
 from shapemetrics.numerics.linalg import norm
 from shapemetrics.numerics.rank import RankCutoff
 from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import captured
 from shapemetrics.support.types import Array
 
 # Takes new stimuli to their features, and to the squared norm that was dropped because the fit never saw it.
@@ -140,7 +141,10 @@ def _apply(function: Callable[[Array], Array], data: Fit) -> Fit:
 
     def checked(values: Array) -> Representation:
         # A copy, since the function may write to its argument.
-        features = represent(function(values.copy()), f"the features of {data.label}")
+        returned = function(values.copy())
+        # Warnings about responses, such as that they look like dissimilarities, do not apply to features.
+        with captured():
+            features = represent(returned, f"the features of {data.label}")
         if len(features.matrix()) != len(values):
             raise InputError(
                 f"The feature map turned {data.label!r}, of shape {values.shape}, into shape {features.shape}. "

@@ -14,6 +14,7 @@ from shapemetrics.numerics.rank import RankCutoff
 from shapemetrics.support.checks import check_choice, check_flag, check_integer, check_number
 from shapemetrics.support.errors import InputError, option_error
 from shapemetrics.support.memory import require_memory
+from shapemetrics.support.notes import captured
 from shapemetrics.support.types import Array
 
 KernelChoice: TypeAlias = Literal["rbf", "polynomial", "linear"] | Callable[[Array, Array], Array]
@@ -106,7 +107,10 @@ class FittedKernel:
         return values if self.centered else values + 1
 
     def _call(self, function: Callable[[Array, Array], Array], X: Array, Y: Array) -> Array:
-        matrix = represent(function(X.copy(), Y.copy()), f"the kernel matrix of {self.label}").values
+        returned = function(X.copy(), Y.copy())
+        # Warnings about responses, such as that they look like a kernel matrix, do not apply.
+        with captured():
+            matrix = represent(returned, f"the kernel matrix of {self.label}").values
         if matrix.shape != (len(X), len(Y)):
             raise InputError(
                 f"The kernel returned shape {matrix.shape} for {len(X)} and {len(Y)} stimuli. It must take two arrays "
