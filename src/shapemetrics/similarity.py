@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.matching import read_pair
+from shapemetrics.core.metric import pair_within_memory, require_pair_memory
 from shapemetrics.core.representation import Representation
 from shapemetrics.metrics.cka import CKA
 from shapemetrics.metrics.features.base import Fit
@@ -22,6 +23,7 @@ __all__ = ["cka", "mean_cca", "regression_r2", "spearman_rsa", "svcca"]
 
 
 @warns_once
+@pair_within_memory
 def regression_r2(X: Any, Y: Any) -> float:
     """The share of Y's variance that least squares on X explains, in sample. Not symmetric, and not a metric.
 
@@ -39,6 +41,7 @@ def regression_r2(X: Any, Y: Any) -> float:
 
 
 @warns_once
+@pair_within_memory
 def mean_cca(X: Any, Y: Any) -> float:
     """The mean of the canonical correlations, of which there are as many as the smaller rank. Not a metric.
 
@@ -54,6 +57,7 @@ def mean_cca(X: Any, Y: Any) -> float:
 
 
 @warns_once
+@pair_within_memory
 def svcca(X: Any, Y: Any, *, variance: float = 0.99) -> float:
     """Mean CCA between each side's leading principal components (Raghu et al. 2017). Not a metric.
 
@@ -98,6 +102,8 @@ def spearman_rsa(X: Any, Y: Any, *, dissimilarity: Any = "euclidean") -> float:
 
 
 def _centered(representation: Representation) -> Fit:
+    # The centred copy, and the singular vectors.
+    require_pair_memory(2 * representation.values.nbytes)
     fit = centered(Fit.start(representation), True)
     if not fit.values.any():
         raise InputError(f"{fit.label!r} has no variance, so nothing can correlate with it. Leave it out.")

@@ -16,6 +16,7 @@ from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import Spec, UserCode, is_built_in
 from shapemetrics.core.traits import Description, NoInterval, Traits
 from shapemetrics.support.errors import option_error
+from shapemetrics.support.memory import require_memory, within_memory
 from shapemetrics.support.notes import warns_once
 from shapemetrics.support.threads import blas_threads, check_n_jobs, map_threads
 from shapemetrics.support.types import Shape
@@ -25,11 +26,15 @@ _WORTH_THREADS = 200_000
 # Below this many operations, the same goes for BLAS's own threads.
 _WORTH_BLAS_THREADS = 1e9
 
+_TOO_LARGE = ("Comparing this pair", "Use fewer stimuli or neurons.")
+pair_within_memory = within_memory(*_TOO_LARGE)
+
 
 class Metric(Spec, ABC):
     """A distance between representations: immutable, hashable and picklable."""
 
     @warns_once
+    @pair_within_memory
     def distance(self, X: Any, Y: Any) -> float:
         """The distance between two representations of the same stimuli.
 
@@ -60,6 +65,7 @@ class Metric(Spec, ABC):
             return float(comparer.compare(left, right, first, first)[0])
 
     @warns_once
+    @pair_within_memory
     def align(self, X: Any, Y: Any) -> Alignment:
         """Fit the maps that bring Y closest to X.
 
@@ -146,4 +152,14 @@ def read_checked_pair(metric: Metric, X: Any, Y: Any) -> tuple[Representation, R
 def _checked_pair(method: Method, X: Any, Y: Any) -> list[Item]:
     pair = matched_items({"X": X, "Y": Y})
     method.check({item.label: item.shape for item in pair})
+    comparer = method.comparer(Job(tuple(item.shape for item in pair)))
+    # Costs are upper estimates, and no limit can be raised here, so only the part that is sure to be needed counts.
+    # What the pair needs beyond its features depends on their real widths, and is checked where those are known.
+    costs = [comparer.cost(item.shape) for item in pair]
+    require_pair_memory(sum(cost.prepared for cost in costs) + max(cost.preparing for cost in costs) // 4)
     return pair
+
+
+def require_pair_memory(count: int) -> None:
+    """Refuse a pair that needs this many more bytes, unless they are free."""
+    require_memory(count, *_TOO_LARGE)

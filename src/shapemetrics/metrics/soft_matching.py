@@ -67,12 +67,13 @@ class TransportSolver(Solver):
     """Plans P with marginals 1/n₁ and 1/n₂. As a map T, a plan is √(n₁n₂) Pᵀ, a permutation at equal widths."""
 
     fixed_width = is_group = False
+    copies = 3
 
     def solve(self, C: Array) -> Array:
         return transport_plan(C).T * math.sqrt(C.size)
 
     def align(self, A: Array, B: Array) -> BestMap:
-        return Coupling(transport_plan(A.T @ B))
+        return Coupling(transport_plan(self.product(A, B)))
 
     def weight(self, width: int) -> float:
         return 1 / math.sqrt(width)

@@ -1,8 +1,9 @@
 """How much memory there is, and sizes as people write them."""
 
 import re
+import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from numbers import Real
 from pathlib import Path
 
@@ -36,10 +37,10 @@ def format_size(count: float) -> str:
 
 
 def available_memory() -> int:
-    """Bytes that this process can still take, within the limit of its container or batch job."""
+    """Bytes that this process can still take, within its own limits and those of its container or batch job."""
     import psutil
 
-    return min([int(psutil.virtual_memory().available), *_cgroup_room()])
+    return min([int(psutil.virtual_memory().available), *_cgroup_room(), *_ulimit_room()])
 
 
 def require_memory(count: int, what: str, remedy: str) -> None:
@@ -48,6 +49,29 @@ def require_memory(count: int, what: str, remedy: str) -> None:
         raise InputError(
             f"{what} needs {format_size(count)}, but only {format_size(available)} of memory is free. {remedy}"
         )
+
+
+@contextmanager
+def within_memory(what: str, remedy: str) -> Iterator[None]:
+    """Refuse in the same way an allocation that was not foreseen, and that the system denies."""
+    try:
+        yield
+    except MemoryError as error:
+        raise InputError(
+            f"{what} needs more than the {format_size(available_memory())} of memory that is free. {remedy}"
+        ) from error
+
+
+def _ulimit_room() -> Iterator[int]:
+    """What is left under `ulimit -v` and `ulimit -d`, which count memory that is mapped, used or not."""
+    import psutil
+
+    if sys.platform == "linux":
+        process = psutil.Process()
+        mapped = process.memory_info()
+        for resource, used in ((psutil.RLIMIT_AS, mapped.vms), (psutil.RLIMIT_DATA, mapped.data)):
+            if (most := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+                yield max(most - used, 0)
 
 
 def _cgroup_room() -> Iterator[int]:

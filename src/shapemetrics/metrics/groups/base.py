@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from shapemetrics.core.metric import require_pair_memory
 from shapemetrics.core.spec import Spec
 from shapemetrics.numerics.linalg import norm, pad_columns
 from shapemetrics.support.errors import InputError
@@ -74,6 +75,8 @@ class Solver(ABC):
     trivial: ClassVar[bool] = False
     # The best map is the polar factor of BᵀA, which can be found for a whole stack at once.
     by_polar_factor: ClassVar[bool] = False
+    # The least memory that solving takes, in arrays of the size of AᵀB.
+    copies: ClassVar[int] = 2
 
     @abstractmethod
     def solve(self, C: Array) -> Array:
@@ -86,7 +89,12 @@ class Solver(ABC):
     def align(self, A: Array, B: Array) -> BestMap:
         """The map that takes B closest to A."""
         width = max(A.shape[1], B.shape[1])
-        return BestMap(self.solve(pad_columns(A, width).T @ pad_columns(B, width)))
+        return BestMap(self.solve(self.product(pad_columns(A, width), pad_columns(B, width))))
+
+    def product(self, A: Array, B: Array) -> Array:
+        """AᵀB, unless there is too little memory to solve for it."""
+        require_pair_memory(8 * self.copies * A.shape[1] * B.shape[1])
+        return A.T @ B
 
     def weight(self, width: int) -> float:
         """The factor from the Frobenius norm of features of this width to their norm under the metric."""
@@ -184,6 +192,7 @@ class Identity(BuiltInGroup, saved_as="groups.Identity"):
 class IdentitySolver(Solver):
     fixed_width = False
     trivial = True
+    copies = 1
 
     def solve(self, C: Array) -> Array:
         return np.eye(*C.shape[::-1])

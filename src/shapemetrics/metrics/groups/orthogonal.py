@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shapemetrics.core.metric import require_pair_memory
 from shapemetrics.metrics.groups.base import BestMap, BuiltInGroup, CrossProducts, Solver
 from shapemetrics.numerics.linalg import pad_columns, polar
 from shapemetrics.numerics.nuclear import nuclear_norms
@@ -109,6 +110,8 @@ def _best_rotation(A: Array, B: Array, orientation: float | None = None, rounds:
     AᵀB squares small singular values into its rounding noise, which would leave a residual of 1e-8 between equal
     shapes. So the directions that it cannot resolve are aligned again, by themselves.
     """
+    # The product, and its two sets of singular vectors.
+    require_pair_memory(24 * A.shape[1] ** 2)
     left, singular, right = np.linalg.svd(A.T @ B)
     if orientation is not None:
         orientation *= _orientation(left @ right)

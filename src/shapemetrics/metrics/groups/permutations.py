@@ -51,7 +51,7 @@ class PermutationSolver(Solver):
         return np.take_along_axis(scores, assign(scores)[..., None], axis=2).sum(axis=(1, 2), dtype=float)
 
     def align(self, A: Array, B: Array) -> BestMap:
-        return PermutationMap(self.solve(A.T @ B))
+        return PermutationMap(self.solve(self.product(A, B)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ import numpy as np
 
 from shapemetrics.core.alignment import Alignment, AlignmentWithMaps
 from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
-from shapemetrics.core.metric import Method, Metric, method_of
+from shapemetrics.core.metric import Method, Metric, method_of, require_pair_memory
 from shapemetrics.core.representation import Representation
 from shapemetrics.metrics.features.base import Fit
 from shapemetrics.metrics.groups.base import BestMap, CrossProducts, Solver
@@ -88,7 +88,9 @@ class ShapeComparer(Comparer):
         """The cross-products of these pairs' arrays of this name."""
         widths = np.column_stack([left["width"][rows], right["width"][columns]])
         self.group.require_comparable({"one representation": widths.min(), "another": widths.max()})
-        triangular = isinstance(left[name], np.ndarray) and all(np.all(b.get("triangular")) for b in (left, right))
+        if on_host := isinstance(left[name], np.ndarray):
+            require_pair_memory(self.group.copies * left[name].itemsize * int(widths.prod(axis=1).max()))
+        triangular = on_host and all(np.all(b.get("triangular")) for b in (left, right))
         products = (triangular_products if triangular else cross_products)(left[name], right[name], rows, columns)
         ranks = np.minimum(left["rank"][rows], right["rank"][columns])
         return CrossProducts(products, widths, ranks, ANGLE_ERROR[self.job.precision])

@@ -11,6 +11,7 @@ import numpy as np
 
 from shapemetrics.core.alignment import Alignment
 from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
+from shapemetrics.core.metric import require_pair_memory
 from shapemetrics.core.representation import Representation
 from shapemetrics.metrics.groups.base import BestMap
 from shapemetrics.metrics.groups.orthogonal import OrthogonalSolver
@@ -103,6 +104,9 @@ def shifted_products(left: Tensor, right: Tensor, grid: Grid, threads: int = 1) 
     """Shifts × channels × channels: Aᵀ roll(B, shift) at every shift, from two spectra."""
     xp = namespace(left)
     (frequencies, stimuli, p, _), q = left.shape, right.shape[2]
+    if xp is np:
+        # The spectrum of the products, the transform's copy of it, and the products.
+        require_pair_memory(3 * left.itemsize * math.prod(grid) * p * q)
 
     def multiply(band: slice) -> Tensor:
         # One real product gives all four pairings of real and imaginary parts.

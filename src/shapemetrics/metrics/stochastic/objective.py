@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from shapemetrics.core.metric import require_pair_memory
 from shapemetrics.numerics.linalg import pad_columns
 from shapemetrics.support.types import Array
 
@@ -43,6 +44,8 @@ class Objective(ABC):
     def __init__(self, first: Distributions, second: Distributions) -> None:
         self._sides = first, second
         self.width = max(first["rows"].shape[-1], second["rows"].shape[-1])
+        # `cross`, and one map.
+        require_pair_memory(16 * self.width**2)
         self.stimuli = len(first["rows"])
         self.size = float(np.sqrt(self._variance(first) + self._variance(second))) or 1.0
         self.rows = [pad_columns(side["rows"] / self.size, self.width) for side in (first, second)]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shapemetrics.core.metric import require_pair_memory
 from shapemetrics.metrics.stochastic.descent import Descent, Tolerance, best_permutations
 from shapemetrics.metrics.stochastic.objective import Objective
 from shapemetrics.numerics.linalg import norm, polar
@@ -54,6 +55,8 @@ def search(objectives: Sequence[Objective], group: str, n_restarts: int, random_
         else:
             by_width.setdefault(objective.width, []).append(k)
     for width, members in by_width.items():
+        # For each start: the map, its gradient, and a step from it.
+        require_pair_memory(24 * (1 + n_restarts) * width**2)
         method = _search_rotations if group == "orthogonal" else _search_permutations
         results = method([objectives[k] for k in members], _random_maps(group, width, n_restarts, random_state))
         found.update(zip(members, results, strict=True))
