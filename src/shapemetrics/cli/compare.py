@@ -1,5 +1,6 @@
 """`shapemetrics compare`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ from shapemetrics.cli.flags.reading import ReadOptions
 from shapemetrics.cli.flags.running import RunningFlags
 from shapemetrics.cli.flags.uncertainty import UncertaintyFlags
 from shapemetrics.cli.guesses import warn_of_guesses
-from shapemetrics.cli.results import check_folder, print_summary, write_results
+from shapemetrics.cli.results import check_folder, claimed, print_summary, write_results
 from shapemetrics.core.collection import Collection, entries
 from shapemetrics.engine.forecast import Forecast
 from shapemetrics.engine.load import load_distances
@@ -55,25 +56,26 @@ def compare(
         raise InputError("Name a folder for the results with --out.")
     check_integer("--random-state", random_state, 0)
 
-    with collected() as notes, running.execution(out) as execution:
-        networks, table = _recordings(paths, reading, facts)
-        if running.reuse is not None and metric == MetricFlags():
-            chosen = load_distances(running.reuse).metric
-        else:
-            layout = next((entry.layout for entry in entries(networks).values() if entry.layout), None)
-            chosen = metric.build(random_state, layout)
-        problem, execution = with_earlier(make_problem(chosen, networks).noting(notes), execution, chosen)
-        if running.dry_run:
-            _print_forecast(
-                uncertainty.forecast(problem, execution), len(networks), checkpoint=not running.no_checkpoint
-            )
-            return
-        result = uncertainty.solve(problem, execution, random_state)
+    with nullcontext() if out is None or running.dry_run else claimed(out):
+        with collected() as notes, running.execution(out) as execution:
+            networks, table = _recordings(paths, reading, facts)
+            if running.reuse is not None and metric == MetricFlags():
+                chosen = load_distances(running.reuse).metric
+            else:
+                layout = next((entry.layout for entry in entries(networks).values() if entry.layout), None)
+                chosen = metric.build(random_state, layout)
+            problem, execution = with_earlier(make_problem(chosen, networks).noting(notes), execution, chosen)
+            if running.dry_run:
+                _print_forecast(
+                    uncertainty.forecast(problem, execution), len(networks), checkpoint=not running.no_checkpoint
+                )
+                return
+            result = uncertainty.solve(problem, execution, random_state)
 
-    assert out is not None
-    written = write_results(result if table is None else result.with_metadata(table), out, report=report)
-    if finished := running.own_checkpoint(out):
-        finished.unlink(missing_ok=True)
+        assert out is not None
+        written = write_results(result if table is None else result.with_metadata(table), out, report=report)
+        if finished := running.own_checkpoint(out):
+            finished.unlink(missing_ok=True)
     print_summary(result, written)
 
 

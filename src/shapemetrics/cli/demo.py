@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shapemetrics.cli.results import check_folder, print_summary, write_results
+from shapemetrics.cli.results import check_folder, claimed, print_summary, write_results
 from shapemetrics.engine.pairwise import pairwise
 from shapemetrics.sources.digits import train_classifiers
 from shapemetrics.support.checks import check_integer
@@ -35,7 +35,8 @@ def demo(*, out: Path = Path("demo"), random_state: int = 0) -> None:
             networks[f"width{width}-epochs{epochs}-seed{seed}"] = layer
             facts.append({"epochs": epochs, "width": width, "accuracy": accuracy})
     result = pairwise(networks).with_metadata({name: [row[name] for row in facts] for name in facts[0]})
-    written = write_results(result, out, report=True)
+    with claimed(out):
+        written = write_results(result, out, report=True)
     print_summary(result, written)
     if written[-1].suffix == ".html":
         print(f"Open the report in a browser: {written[-1].resolve()}")

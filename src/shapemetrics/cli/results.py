@@ -1,8 +1,10 @@
 """The folder of results: what `compare` and `demo` write there, and the tables that the analyses add to it."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +17,14 @@ from shapemetrics.core.metric import traits_of
 from shapemetrics.engine.load import FILE_NAME, load_distances
 from shapemetrics.report.page.write import write_report
 from shapemetrics.report.text import KIND_NAMES, count_range, display_labels
-from shapemetrics.support.errors import InputError, counted
-from shapemetrics.support.files import write_csv
-from shapemetrics.support.notes import captured
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.files import locked, write_csv
+from shapemetrics.support.notes import captured, note
 from shapemetrics.support.types import Array
+
+_LOCK = ".shapemetrics.lock"
+# How the tables of `embed`, `cluster` and `predict` begin, under whatever name they were written.
+_ANALYSIS_HEADER = re.compile(rb"label,(dimension_1|cluster|target,prediction)[,\r\n]")
 
 
 def check_folder(out: Path) -> None:
@@ -29,11 +35,42 @@ def check_folder(out: Path) -> None:
         raise InputError(f"Cannot write to {str(out)!r}, because {str(existing)!r} {problem}. Name another --out.")
 
 
+@contextmanager
+def claimed(out: Path) -> Iterator[None]:
+    """Keep other runs out of the folder. If it has to be made, and is left empty, it is removed again."""
+    made = [folder for folder in (out, *out.parents) if not folder.exists()]
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(out / _LOCK))
+            except TimeoutError as error:
+                raise InputError(
+                    f"Another run is writing its results to {str(out)!r}. Wait for it, or name another --out."
+                ) from error
+            yield
+    finally:
+        with suppress(OSError):
+            for folder in made:
+                folder.rmdir()
+
+
 def write_results(result: Distances, out: Path, *, report: bool) -> list[Path]:
     """Write the result's files, and return their paths."""
     tables = {"distances.csv": result.values, "distances_low.csv": result.low, "distances_high.csv": result.high}
     written = [out / FILE_NAME]
+    analyses = [file for file in sorted(out.glob("*.[cC][sS][vV]")) if _is_analysis(file)]
+    current = _still_current(analyses, result, written[0])
     result.save(written[0])
+    for file in current:
+        # Only its time tells the next run that it belongs to the distances that were just saved.
+        with suppress(OSError):
+            file.touch()
+    if stale := [file.name for file in analyses if file not in current]:
+        note(
+            f"{str(out)!r} still holds {listing(stale, len(stale))}, made from earlier distances. Run embed, cluster "
+            "or predict again, or name another --out for each comparison."
+        )
     # What an earlier run left here would pass for part of this result.
     for name in (*tables, "report.html"):
         (out / name).unlink(missing_ok=True)
@@ -44,6 +81,22 @@ def write_results(result: Distances, out: Path, *, report: bool) -> list[Path]:
     if report and _write_report(result, out / "report.html"):
         written.append(out / "report.html")
     return written
+
+
+def _is_analysis(file: Path) -> bool:
+    with suppress(OSError), file.open("rb") as table:
+        return bool(_ANALYSIS_HEADER.match(table.read(64)))
+    return False
+
+
+def _still_current(analyses: list[Path], result: Distances, saved: Path) -> list[Path]:
+    """The analyses that were written after the saved distances, if the new result only repeats those."""
+    with suppress(InputError, OSError), captured():
+        if later := [file for file in analyses if file.stat().st_mtime_ns >= saved.stat().st_mtime_ns]:
+            earlier = load_distances(saved)
+            same = earlier.labels == result.labels and provenance(earlier).metadata == provenance(result).metadata
+            return later if same and np.array_equal(earlier.values, result.values) else []
+    return []
 
 
 def _matrix_rows(result: Distances, matrix: Array) -> Iterator[list[object]]:
