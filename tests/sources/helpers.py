@@ -20,7 +20,7 @@ def read_all(paths, **options):
         files.forget()
         loaded[label] = pickle.loads(pickle.dumps(entry.load))()
         if entry.shape is not None:
-            assert (entry.shape, entry.stimuli) == outline(loaded[label], label)
+            assert (entry.shape, entry.rows) == outline(loaded[label], label)
     return loaded
 
 

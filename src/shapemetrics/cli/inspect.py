@@ -5,10 +5,10 @@ from itertools import groupby
 
 from shapemetrics.cli.flags.reading import ReadOptions
 from shapemetrics.cli.guesses import warn_of_guesses
-from shapemetrics.core.matching import Item, list_items, match_rows
+from shapemetrics.core.matching import Item, describe_matching, list_items, match_rows
 from shapemetrics.sources.format import LabelledEntry
 from shapemetrics.sources.read import collect, entries_in, files_and_options
-from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.memory import format_size
 from shapemetrics.support.notes import warns_once
 
@@ -38,7 +38,7 @@ def inspect(*paths: str, reading: ReadOptions = ReadOptions(), values: bool = Fa
         except InputError as error:
             errors.append(str(error))
     warn_of_guesses((one.entry.source for one in found), [reading.conditions], reading.encoding)
-    networks = collect(found)
+    networks = collect(found, options)
     items: list[Item] = []
     for label in networks:
         try:
@@ -51,7 +51,7 @@ def inspect(*paths: str, reading: ReadOptions = ReadOptions(), values: bool = Fa
     if items:
         _show(items, {one.label: one.description for one in found})
         try:
-            match_rows(items)
+            print(_printable(describe_matching(match_rows(items))))
         except InputError as error:
             errors.append(str(error))
     if errors:
@@ -68,8 +68,6 @@ def _show(items: list[Item], how: dict[str, str]) -> None:
     size = format_size(sum(8 * math.prod(item.shape) for item in items))
     print(f"\n{counted(len(items), 'representation')}, {size} in float64.")
     print("Shapes are stimuli × neurons or, for trials, stimuli × most repeats × neurons.")
-    stimuli = next((item.stimuli for item in items if item.stimuli), None)
-    print(f"Rows are matched by label: {listing(stimuli)}." if stimuli else "Rows are matched by position.")
 
 
 def _printable(text: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shapemetrics.core.labels import label_text, positions, unique_labels
+from shapemetrics.core.rows import Rows
 from shapemetrics.support.checks import is_a
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.files import is_path
@@ -20,7 +21,7 @@ class Entry:
     source: str | None = None
     # What `outline` would give. Where the shape is None, both are found by loading.
     shape: Shape | None = None
-    stimuli: tuple[str, ...] | None = None
+    rows: Rows = Rows()  # noqa: RUF009 (immutable)
     # Of feature maps whose axes were named: 'nhwc' or 'nchw'.
     layout: str | None = None
 

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from shapemetrics.core.coordinates import rows_of
 from shapemetrics.core.labels import label_text
+from shapemetrics.core.rows import Rows
 from shapemetrics.numerics.linalg import EPS
 from shapemetrics.support.checks import is_a
 from shapemetrics.support.errors import InputError, counted, listing
@@ -22,14 +24,9 @@ _STIMULUS = re.compile(rf"(stimulus|stimuli|stim|condition){_ENDING}", re.IGNORE
 _NEURON = re.compile(rf"(neuron|neuroid|unit|cell|roi|voxel|channel|feature){_ENDING}", re.IGNORECASE)
 
 
-def row_labels(data: Any) -> tuple[str, ...] | None:
-    """The labels of the rows of a pandas or xarray object."""
-    if is_a(data, "pandas", "DataFrame", "Series"):
-        return tuple(map(label_text, data.index))
-    if is_a(data, "xarray", "DataArray") and data.ndim:
-        first = _stimuli_first(data).dims[0]
-        return tuple(map(label_text, data.indexes[first])) if first in data.indexes else None
-    return None
+def known_rows(data: Any) -> Rows:
+    """What an array, or a pandas or xarray object, knows of its rows."""
+    return rows_of(_stimuli_first(data))
 
 
 def column_labels(data: Any) -> tuple[str, ...] | None:
@@ -92,8 +89,11 @@ def tensor_values(tensor: Any, label: str) -> Array:
     return tensor.numpy(force=True)
 
 
-def check_finite(values: Array, label: str) -> None:
-    """Refuse NaN, infinities and magnitudes whose squares cannot be represented."""
+def check_finite(values: Array, label: str, *, padded: bool = False) -> None:
+    """Refuse NaN, infinities and magnitudes whose squares cannot be represented.
+
+    `padded` says that the user has declared NaN as padding, and that the padding has been taken out.
+    """
     flat = values.ravel(order="K")
     with np.errstate(all="ignore"):
         if _MAGNITUDES[0] ** 2 * flat.size < flat @ flat < _MAGNITUDES[1] ** 2:
@@ -103,10 +103,12 @@ def check_finite(values: Array, label: str) -> None:
         first = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
         place = f"row {first[0]}, column {first[1]}" if len(first) == 2 else f"index {first}"
         padding = " If NaN pads unequal repeats, use sm.Trials(responses, nan_padded=True) or --nan-padded."
+        if padded:
+            padding = " Only a repeat that is NaN for every neuron counts as padding."
         raise InputError(
             f"{label!r} has {counted(int(bad.sum()), 'entry that is', 'entries that are')} NaN, infinite or "
             f"masked, the first at {place} (counting from 0). Drop those neurons, drop those stimuli from "
-            f"every representation, or fill the entries in.{padding if len(first) == 3 else ''}"
+            f"every representation, or fill the entries in.{padding if padded or len(first) == 3 else ''}"
         )
     largest = float(np.abs(flat).max(initial=0))
     if largest and not _MAGNITUDES[0] <= largest <= _MAGNITUDES[1]:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from shapemetrics.core.convert import check_finite, column_labels, row_labels, shape_of, to_numpy
-from shapemetrics.core.trials import Moments, Trials, internals, repeats_by_stimulus
+from shapemetrics.core.convert import check_finite, column_labels, known_rows, shape_of, to_numpy
+from shapemetrics.core.rows import Labels, Rows, with_rows
+from shapemetrics.core.trials import Moments, Trials, internals, repeats_by_stimulus, unlabelled
 from shapemetrics.numerics.linalg import EPS
 from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
 
 
@@ -22,7 +24,7 @@ class Representation:
     values: Array
     # The machine epsilon of the type that the data came in.
     eps: float = EPS
-    stimuli: tuple[str, ...] | None = None
+    rows: Rows = Rows()  # noqa: RUF009 (immutable)
     # For trials: per stimulus, repeats × neurons.
     repeats: tuple[Array, ...] | None = None
     # For moments: stimuli × neurons × neurons.
@@ -31,6 +33,10 @@ class Representation:
     test: "Representation | None" = None
     # Labels along the last axis. They matter only between two sets of responses of the same neurons.
     neurons: tuple[str, ...] | None = None
+
+    @property
+    def stimuli(self) -> Labels | None:
+        return self.rows.labels
 
     @property
     def shape(self) -> Shape:
@@ -62,7 +68,7 @@ class Representation:
         return replace(
             self,
             values=self.values[rows],
-            stimuli=None if self.stimuli is None else tuple(self.stimuli[k] for k in rows),
+            rows=self.rows.take(rows),
             repeats=None if self.repeats is None else tuple(self.repeats[k] for k in rows),
             covariances=None if self.covariances is None else self.covariances[rows],
         )
@@ -106,25 +112,51 @@ def represent(data: Any, label: str) -> Representation:
     """Check and convert anything that users may pass as one representation. A vector is one neuron."""
     if isinstance(data, Representation):
         return replace(data, label=label)
-    shape, stimuli = outline(data, label)
+    shape, rows = outline(data, label)
     if isinstance(data, Trials):
         eps, _, neurons = internals(data)
-        return Representation(label, data.means, eps, stimuli, repeats=repeats_by_stimulus(data), neurons=neurons)
+        return Representation(
+            label, np.asarray(data.means), eps, rows, repeats=repeats_by_stimulus(data), neurons=neurons
+        )
     if isinstance(data, Moments):
-        return Representation(label, data.means, internals(data).eps, stimuli, covariances=data.covariances)
+        return Representation(label, data.means, internals(data).eps, rows, covariances=data.covariances)
     values, eps = to_numpy(data, label)
     values = values.reshape(shape)
     check_finite(values, label)
-    return Representation(label, values, eps, stimuli, neurons=column_labels(data))
+    _note_if_pairwise(values, eps, label)
+    return Representation(label, values, eps, rows, neurons=column_labels(data))
 
 
-def outline(data: Any, label: str) -> tuple[Shape, tuple[str, ...] | None]:
-    """The shape and the stimulus labels that `represent` would give, without touching the numbers."""
+def outline(data: Any, label: str) -> tuple[Shape, Rows]:
+    """The shape and the rows that `represent` would give, without touching the numbers."""
     if isinstance(data, Representation):
-        return data.shape, data.stimuli
+        return data.shape, data.rows
     if isinstance(data, Trials | Moments):
-        return data.shape, internals(data).stimuli
+        return data.shape, internals(data).rows
     shape = shape_of(data, label)
     if not shape or 0 in shape:
         raise InputError(f"{label!r} has shape {shape}, so it holds no responses. Pass an array of stimuli × neurons.")
-    return (*shape, 1) if len(shape) == 1 else shape, row_labels(data)
+    return (*shape, 1) if len(shape) == 1 else shape, known_rows(data)
+
+
+def without_ids(data: Any) -> Any:
+    """What a file's reader loaded, to be matched by position."""
+    if isinstance(data, Trials):
+        return unlabelled(data)
+    return with_rows(np.asarray(data), known_rows(data).by_position())
+
+
+def _note_if_pairwise(values: Array, eps: float, label: str) -> None:
+    """Warn of a symmetric matrix with 0 or 1 all along its diagonal, which responses never are by chance."""
+    if values.ndim != 2 or not 3 < len(values) == values.shape[1]:
+        return
+    slack = max(8 * eps, 1e-9) * np.abs(values[0]).max()
+    constant = any(np.abs(values.diagonal() - value).max() <= slack for value in (0, 1))
+    # An identity matrix is a code of one neuron per stimulus, and rows that sum to 0 are a centred kernel's features.
+    if constant and values[0, 1:].any() and abs(values[0].mean()) > slack and np.abs(values - values.T).max() <= slack:
+        note(
+            "A symmetric matrix with a constant diagonal looks like dissimilarities or correlations between stimuli, "
+            "but was taken as stimuli × neurons. If it is such a matrix, the distance is not the one that you want: "
+            "pass the responses that it was computed from.",
+            label,
+        )

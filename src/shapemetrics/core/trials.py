@@ -1,14 +1,19 @@
 """Responses that vary from trial to trial: as the trials themselves, or as their moments."""
 
-from collections.abc import Mapping, Set
+import copy
+import unicodedata
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapemetrics.core.convert import check_finite, column_labels, row_labels, to_numpy
+from shapemetrics.core.convert import check_finite, column_labels, known_rows, to_numpy
 from shapemetrics.core.labels import label_text, natural_key, unique_labels
+from shapemetrics.core.rows import Labels, Rows, with_rows
 from shapemetrics.support.checks import check_flag, is_a, is_missing
 from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.types import Array, Shape
 
 
@@ -45,6 +50,7 @@ class Trials:
            [5., 5.]])
     """
 
+    @warns_once
     def __init__(self, responses: Any, conditions: Any = None, *, nan_padded: bool = False) -> None:
         values, self._eps = to_numpy(responses, "responses")
         self._neurons = column_labels(responses)
@@ -55,19 +61,22 @@ class Trials:
             )
         if conditions is None and values.ndim == 2:
             raise InputError("Responses of trials × neurons need conditions: one label per trial.")
-        labels = row_labels(responses) if conditions is None else _condition_labels(conditions, responses, values)
-        self._labelled = labels is not None
+        given = known_rows(responses)
+        labels = given.labels if conditions is None else _condition_labels(conditions, responses, values)
         if values.ndim == 3:
             self.stimuli = unique_labels(labels or range(len(values)))
+            self._rows = given if conditions is None else Rows.labelled(labels, given.groups)
             codes = np.arange(len(values))[:, None].repeat(values.shape[1], axis=1)
         else:
-            self.stimuli = in_order(set(labels or ()))
+            self._rows = rows_of_conditions(labels or (), given.groups)
+            self.stimuli = self._rows.labels or ()
+            note_lookalikes(self.stimuli)
             index = {label: k for k, label in enumerate(self.stimuli)}
             codes = np.array([index[label] for label in labels or ()])
 
         if check_flag("nan_padded", nan_padded):
             real: Array = np.asarray(~np.isnan(values).all(axis=-1))
-            check_finite(np.where(real[..., None], values, 0), "responses")
+            check_finite(np.where(real[..., None], values, 0), "responses", padded=True)
             values, codes = values[real], codes[real]
         else:
             check_finite(values, "responses")
@@ -91,7 +100,8 @@ class Trials:
     @property
     def means(self) -> Array:
         """Stimuli × neurons: the mean over each stimulus's repeats."""
-        return np.stack([repeats.mean(axis=0) for repeats in self._repeats()])
+        means = np.stack([repeats.mean(axis=0) for repeats in self._repeats()])
+        return with_rows(means, self._rows.by_position())
 
     @property
     def shape(self) -> Shape:
@@ -99,7 +109,12 @@ class Trials:
         return len(self.stimuli), int(self.counts.max()), self.responses.shape[1]
 
     def _internals(self) -> "Internals":
-        return Internals(self._eps, self.stimuli if self._labelled else None, self._neurons)
+        return Internals(self._eps, self._rows, self._neurons)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Older pickles say only whether the stimuli are labels.
+        self._rows = Rows.labelled(state["stimuli"] if state.get("_labelled") else None)
+        vars(self).update(state)
 
     def _repeats(self) -> tuple[Array, ...]:
         grouped = self.responses[np.argsort(self._codes, kind="stable")]
@@ -131,7 +146,7 @@ class Moments:
     def __init__(self, means: Any, covariances: Any) -> None:
         self.means, self._eps = to_numpy(means, "means")
         self.covariances, eps = to_numpy(covariances, "covariances")
-        self._stimuli = row_labels(means)
+        self._rows = known_rows(means)
         if self.means.ndim != 2 or not self.means.size or self.covariances.shape != (*self.shape, self.shape[1]):
             raise InputError(
                 f"The means have shape {self.shape} and the covariances {self.covariances.shape}, "
@@ -154,7 +169,12 @@ class Moments:
         return self.means.shape
 
     def _internals(self) -> "Internals":
-        return Internals(self._eps, self._stimuli, None)
+        return Internals(self._eps, self._rows, None)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Older pickles hold only the labels.
+        self._rows = Rows.labelled(state.get("_stimuli"))
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         return f"<Moments: {self.shape[0]} stimuli, {counted(self.shape[1], 'neuron')}>"
@@ -176,7 +196,7 @@ def label_table(values: Any) -> Array:
 
 
 def _condition_labels(conditions: Any, responses: Any, values: Array) -> tuple[str, ...]:
-    ours, theirs = row_labels(conditions), row_labels(responses)
+    ours, theirs = known_rows(conditions).labels, known_rows(responses).labels
     if ours is not None and theirs is not None and ours != theirs and len(ours) == len(theirs):
         raise InputError(
             "The responses and the conditions have different row labels, or the same in another order. "
@@ -212,13 +232,38 @@ def in_order(labels: set[str]) -> tuple[str, ...]:
         return tuple(natural)
 
 
+def rows_of_conditions(conditions: Sequence[str], groups: Labels | None = None) -> Rows:
+    """The rows of the means of trials with these conditions. `groups` gives each trial's stimulus, for time bins."""
+    first_seen = tuple(dict.fromkeys(conditions))
+    labels = in_order(set(first_seen))
+    pairs = set(zip(conditions, groups, strict=True)) if groups else set()
+    # Groups carry over only if no condition is averaged across them.
+    of_means = tuple(map(dict(pairs).__getitem__, labels)) if len(pairs) == len(labels) else None
+    return replace(Rows.labelled(labels, of_means), sorted_by_us=labels != first_seen)
+
+
+def note_lookalikes(conditions: Sequence[str], label: str | None = None) -> None:
+    """Warn of distinct conditions that are probably one, typed in two ways."""
+    alike: dict[str, list[str]] = {}
+    for condition in conditions:
+        plain = unicodedata.normalize("NFKC", condition).casefold()
+        visible = "".join(sign for sign in plain if sign.isprintable() and not sign.isspace())
+        alike.setdefault(visible, []).append(condition)
+    if twins := [spellings for spellings in alike.values() if len(spellings) > 1]:
+        shown = "; ".join(" and ".join(map(ascii, spellings[:3])) for spellings in twins[:3])
+        note(
+            f"Some conditions differ only in case, spacing or Unicode form, and were kept as separate stimuli: "
+            f"{shown}. If they are one stimulus, spell them alike.",
+            label,
+        )
+
+
 class Internals(NamedTuple):
     """What `Trials` and `Moments` know of their data, and users do not see."""
 
     # The machine epsilon of the type that the data came in.
     eps: float
-    # The labels that the user gave, if any.
-    stimuli: tuple[str, ...] | None
+    rows: Rows
     neurons: tuple[str, ...] | None
 
 
@@ -229,6 +274,13 @@ def internals(data: Trials | Moments) -> Internals:
 def repeats_by_stimulus(trials: Trials) -> tuple[Array, ...]:
     """Per stimulus, its repeats × neurons."""
     return trials._repeats()  # noqa: SLF001 (the accessor itself)
+
+
+def unlabelled(trials: Trials) -> Trials:
+    """The same trials, whose stimuli are matched by position."""
+    twin = copy.copy(trials)
+    twin._rows = internals(trials).rows.by_position()  # noqa: SLF001 (the accessor itself)
+    return twin
 
 
 def labelled_moments(means: Array, covariances: Array, stimuli: tuple[str, ...] | None) -> Moments:

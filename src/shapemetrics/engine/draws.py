@@ -3,7 +3,7 @@
 Each draw has its own random stream, so none depends on the order in which they are made, or on the number of threads.
 """
 
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Callable, Collection, Sequence, Set
 from functools import partial
 from math import prod
 from typing import Any
@@ -14,8 +14,9 @@ import xxhash
 from shapemetrics.core.labels import label_text, per_label
 from shapemetrics.core.matching import Item
 from shapemetrics.core.representation import Representation
-from shapemetrics.support.checks import RandomState, check_integer, check_random_state, is_missing
-from shapemetrics.support.errors import InputError, option_error
+from shapemetrics.support.checks import RandomState, check_random_state, is_missing
+from shapemetrics.support.errors import InputError, counted, listing, option_error
+from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
 
@@ -30,10 +31,39 @@ def stream(seed: int, *keys: int | str) -> np.random.Generator:
     return np.random.default_rng([seed, *numbers])
 
 
-def stimulus_groups(groups: object, sides: Sequence[Item | Representation]) -> Array:
-    """`group_codes` for representations whose rows are matched."""
-    labels = next((side.stimuli for side in sides if side.stimuli is not None), None)
-    return group_codes(groups, sides[0].shape[0], labels)
+def stimulus_groups(groups: object, sides: Sequence[Item | Representation], check: Callable[[Array], object]) -> Array:
+    """The group of each row of matched representations, as a number from 0. Resampling keeps a group together.
+
+    The groups are the user's or, failing those, the stimuli that the rows are known to belong to. `check` raises an
+    `InputError` for groups that the caller cannot work with. The user's are then refused, while those that came with
+    the data give way to single rows, with a warning.
+    """
+    count, labelled = sides[0].shape[0], next((side for side in sides if side.stimuli is not None), sides[0])
+    known = {side.rows.stimulus_groups for side in sides} - {None} if groups is None else set()
+    if known:
+        coarsest = group_codes(min(known, key=lambda names: (len(set(names or ())), names)), count, None)
+        try:
+            check(coarsest)
+        except InputError as error:
+            note(
+                f"The {count:,} rows belong to {counted(int(coarsest.max()) + 1, 'stimulus', 'stimuli')}, but were "
+                f"resampled as if each were independent, so the result may be too confident. {error}"
+            )
+        else:
+            return coarsest
+    elif groups is None and any(side.rows.tokens and side.rows.groups is None for side in sides):
+        note(
+            "The rows are tokens of texts that were not recorded, and were resampled as if each were independent, so "
+            "the result may be too confident. Extract them again, or pass each row's text as groups."
+        )
+    elif groups is not None and labelled.rows.sorted_by_us and not hasattr(groups, "items"):
+        note(
+            f"The groups were taken to be in the sorted order of the stimuli: {listing(labelled.stimuli or ())}. "
+            "To match them by label, pass a mapping from stimulus to group."
+        )
+    codes = group_codes(groups, count, labelled.stimuli)
+    check(codes)
+    return codes
 
 
 def group_codes(groups: Any, stimuli: int, labels: tuple[str, ...] | None) -> Array:
@@ -69,11 +99,14 @@ def require_units(codes: Array, least: int, purpose: str) -> None:
         raise InputError(f"{purpose} needs at least {least} {unit_name(codes)}, but there are {found}. Use more.")
 
 
+def require_folds(codes: Array, folds: int) -> None:
+    if folds > (found := int(codes.max()) + 1):
+        raise option_error("folds", f"is {folds}, but there are only {found} {unit_name(codes)}. Use fewer folds.")
+
+
 def deal(codes: Array, folds: int, rng: np.random.Generator) -> Array:
     """Deal whole groups into folds of nearly equal numbers of stimuli, at random."""
     sizes = np.bincount(codes)
-    if check_integer("folds", folds, 2) > len(sizes):
-        raise option_error("folds", f"is {folds}, but there are only {len(sizes)} {unit_name(codes)}. Use fewer folds.")
     shuffled = rng.permutation(len(sizes))
     fold_of, totals = np.empty(len(sizes), dtype=np.intp), np.zeros(folds, dtype=np.intp)
     for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:

@@ -10,17 +10,17 @@ from shapemetrics.core.distances import Distances
 from shapemetrics.core.metric import Metric
 from shapemetrics.core.result import Details
 from shapemetrics.core.spec import describe, has_user_code
-from shapemetrics.engine.draws import deal, stimulus_groups
+from shapemetrics.engine.draws import deal, require_folds, stimulus_groups
 from shapemetrics.engine.execution import Execution, Precision
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.partial import PartialMatrix
 from shapemetrics.engine.problem import Problem, make_problem
 from shapemetrics.engine.resampling import Draw, resample
 from shapemetrics.engine.reuse import check_reusable, take_over, with_earlier
-from shapemetrics.support.checks import RandomState, check_random_state
+from shapemetrics.support.checks import RandomState, check_integer, check_random_state
 from shapemetrics.support.errors import InputError, TooFewStimuliError, counted
 from shapemetrics.support.files import PathLike
-from shapemetrics.support.notes import collected
+from shapemetrics.support.notes import captured, collected
 from shapemetrics.support.types import Array
 
 
@@ -51,8 +51,8 @@ def cross_validate(
         As for `pairwise`.
     folds : int
     groups : sequence or mapping, optional
-        One label per stimulus. A group stays within one fold: use it for rows that are not independent, such as
-        the time bins of one stimulus.
+        One label per row, for rows that are not independent. A group stays within one fold. By default, the groups
+        are the stimuli whose time bins or tokens the rows are, where the data say so.
     random_state : int or Generator
         Deals the stimuli, or groups, into folds.
     n_jobs, precision, memory_limit, device, checkpoint, reuse, client, progress
@@ -66,12 +66,16 @@ def cross_validate(
     """
     execution = Execution.from_arguments(locals())
     problem, execution = with_earlier(make_problem(metric, networks), execution, metric)
-    return solve_folds(problem, execution, deal_stimuli(problem, folds, groups, random_state))
+    return solve_folds(problem, execution, folds, groups, random_state)
 
 
-def solve_folds(problem: Problem, execution: Execution, fold_of: Array) -> Distances:
-    """The mean held-out distance over the folds, where `fold_of` gives each stimulus's fold, from 0."""
-    folds = int(fold_of.max()) + 1
+def solve_folds(
+    problem: Problem, execution: Execution, folds: int, groups: Any, random_state: RandomState
+) -> Distances:
+    """The mean held-out distance over the folds."""
+    with captured() as dealing:
+        fold_of = deal_stimuli(problem, folds, groups, random_state)
+    problem, folds = problem.noting(dealing), int(fold_of.max()) + 1
     split = xxhash.xxh3_64_hexdigest(fold_of.astype("<i8").tobytes())
     details = Details(precision=execution.precision, folds=folds, split=split)
 
@@ -106,4 +110,6 @@ def hold_out(problem: Problem, held_out: Array) -> Problem:
 
 def deal_stimuli(problem: Problem, folds: int, groups: Any, random_state: RandomState) -> Array:
     """The fold of each of the problem's stimuli."""
-    return deal(stimulus_groups(groups, problem.items), folds, check_random_state(random_state))
+    folds = check_integer("folds", folds, 2)
+    codes = stimulus_groups(groups, problem.items, lambda codes: require_folds(codes, folds))
+    return deal(codes, folds, check_random_state(random_state))

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from shapemetrics.core.labels import label_text
-from shapemetrics.core.trials import in_order, label_table
+from shapemetrics.core.rows import Labels, Rows, stimuli_of_bins, with_rows
+from shapemetrics.core.trials import Trials, label_table, rows_of_conditions
 from shapemetrics.support.checks import is_missing
 from shapemetrics.support.errors import InputError, counted
-from shapemetrics.support.types import Shape
-
-Labels = tuple[str, ...]
+from shapemetrics.support.types import Array, Shape
 
 
 def labels_from(values: Any, what: str) -> Labels:
@@ -31,7 +30,14 @@ def in_bins(labels: Sequence[str], bins: int) -> Labels:
     return tuple(f"{label}/{k}" for label in labels for k in range(bins))
 
 
-def trials_outline(labels: Sequence[str], neurons: int) -> tuple[Shape, Labels]:
-    """The shape and the stimuli of `Trials` with these conditions."""
+def trials_outline(labels: Sequence[str], neurons: int, time_levels: int = 0) -> tuple[Shape, Rows]:
+    """The shape and the rows of what `make_trials` gives."""
     counts = Counter(labels)
-    return (len(counts), max(counts.values()), neurons), in_order(set(counts))
+    groups = stimuli_of_bins(labels, time_levels) if time_levels else None
+    return (len(counts), max(counts.values()), neurons), rows_of_conditions(labels, groups)
+
+
+def make_trials(values: Array, labels: Sequence[str], time_levels: int = 0, *, nan_padded: bool = False) -> Trials:
+    """Trials × neurons with these conditions, whose last `time_levels` parts give the time, as `in_bins` adds it."""
+    groups = stimuli_of_bins(labels, time_levels) if time_levels else None
+    return Trials(with_rows(values, Rows(groups=groups)), labels, nan_padded=nan_padded)

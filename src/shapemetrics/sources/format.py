@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from shapemetrics.core.collection import Entry
-from shapemetrics.sources.conditions import Labels
+from shapemetrics.core.rows import Labels
 from shapemetrics.sources.files import reading
 from shapemetrics.sources.options import Options
 from shapemetrics.support.errors import InputError

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from shapemetrics.core.rows import Rows
 from shapemetrics.sources.files import cached, reading
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.files import replacing
@@ -21,6 +22,11 @@ def write_manifest(folder: Path, axes: Mapping[str, tuple[str, ...]], about: Map
     content = {"format": f"shapemetrics extraction {_VERSION}", "files": axes, **about}
     with replacing(folder / _NAME) as temporary:
         temporary.write_text(json.dumps(content, indent=1), encoding="utf-8")
+
+
+def recorded_rows(path: Path, count: int) -> Rows | None:
+    """What the manifest beside an extracted file of `count` rows says of them. None for any other file."""
+    return None
 
 
 def read_manifest(folder: Path) -> dict[str, tuple[str, ...]]:

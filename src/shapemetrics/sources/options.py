@@ -90,6 +90,7 @@ class Options:
     conditions: str | None = None
     condition_labels: tuple[str, ...] | None = None
     nan_padded: bool = False
+    match_rows: str = "label"
     header: bool | None = None
     index: bool | str | None = None
     columns: tuple[tuple[str, tuple[str, ...]], ...] | None = None
@@ -130,6 +131,7 @@ def check_options(given: Mapping[str, Any]) -> Options:
         axes=None if given["axes"] is None else parse_axes(given["axes"]),
         transpose=check_flag("transpose", given["transpose"]),
         nan_padded=check_flag("nan_padded", given["nan_padded"]),
+        match_rows=check_choice("match_rows", given["match_rows"], ("label", "position")),
         header=None if given["header"] is None else check_flag("header", given["header"]),
         index=given["index"] if isinstance(given["index"], bool) else text("index"),
         columns=_columns(given["columns"]),

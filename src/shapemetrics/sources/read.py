@@ -6,17 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from shapemetrics.core.collection import Collection, Entry
 from shapemetrics.core.labels import unique_labels
-from shapemetrics.sources.conditions import Labels, labels_from
+from shapemetrics.core.representation import without_ids
+from shapemetrics.core.rows import Labels
+from shapemetrics.sources.conditions import labels_from
 from shapemetrics.sources.files import forget, reading
 from shapemetrics.sources.format import LabelledEntry
 from shapemetrics.sources.options import MAX_ARRAYS, MAX_DEPTH, MAX_SIZE, Options, check_options
 from shapemetrics.sources.paths import find_files
 from shapemetrics.sources.registry import FORMATS, claimed_format, format_of
-from shapemetrics.support.errors import InputError
+from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.files import PathLike
 from shapemetrics.support.notes import note, warns_once
 
@@ -30,6 +32,7 @@ def read(
     transpose: bool = False,
     conditions: Any = None,
     nan_padded: bool = False,
+    match_rows: Literal["label", "position"] = "label",
     exclude: str | Sequence[str] = (),
     header: bool | None = None,
     index: bool | str | None = None,
@@ -72,6 +75,8 @@ def read(
         commas), a file with one label per trial, or the labels themselves.
     nan_padded : bool
         Repeats that are NaN for every neuron are padding.
+    match_rows : {'label', 'position'}
+        Match rows by the labels or ids that the files hold, or drop those and match by position.
     exclude : str or sequence of str
         Patterns of files and folders to leave out.
     header : bool, optional
@@ -166,7 +171,7 @@ def labels_in_file(path: Path, options: Options) -> Labels:
 
 
 def read_files(files: Sequence[tuple[str, Path]], options: Options) -> Collection:
-    networks = collect([one for label, path in files for one in entries_in(label, path, options)])
+    networks = collect([one for label, path in files for one in entries_in(label, path, options)], options)
     weakref.finalize(networks, forget, {path.absolute() for _, path in files})
     return networks
 
@@ -177,25 +182,33 @@ def entries_in(label: str, path: Path, options: Options) -> list[LabelledEntry]:
         return format_of(path).entries(label, path, options)
 
 
-def collect(listed: Sequence[LabelledEntry]) -> Collection:
+def collect(listed: Sequence[LabelledEntry], options: Options) -> Collection:
     """The entries as a collection.
 
     Row numbers that were saved with a table serve as its stimulus labels only if every file agrees on them, or if
     another file has the same as real labels. Otherwise they are dropped, and those rows are matched by position.
     """
     entries = dict(zip(unique_labels(one.label for one in listed), (one.entry for one in listed), strict=True))
-    numbered = {one.label: frozenset(one.entry.stimuli or ()) for one in listed if one.numbered}
+    if options.match_rows == "position":
+        for label, entry in entries.items():
+            if entry.rows.sorted_by_us:
+                note(f"Rows are matched by position, with stimuli sorted as {listing(entry.rows.labels or ())}.", label)
+        return Collection({label: _by_position(entry) for label, entry in entries.items()})
+    numbered = {one.label: frozenset(one.entry.rows.labels or ()) for one in listed if one.numbered}
     if numbered:
-        named = {frozenset(one.entry.stimuli) for one in listed if one.entry.stimuli and not one.numbered}
+        named = {frozenset(one.entry.rows.labels or ()) for one in listed if not one.numbered} - {frozenset()}
         disagree = len(named | set(numbered.values())) > 1
         for label, numbers in numbered.items():
             if disagree and numbers not in named:
-                entry = entries[label]
-                entries[label] = Entry(partial(_without_row_labels, entry), entry.source, entry.shape)
+                entries[label] = _by_position(entries[label])
                 if named:
                     note("Rows that are only numbered were matched to the labelled ones by position.", label)
     return Collection(entries)
 
 
-def _without_row_labels(entry: Entry) -> Any:
-    return entry.load().to_numpy()
+def _by_position(entry: Entry) -> Entry:
+    return replace(entry, load=partial(_load_without_ids, entry), rows=entry.rows.by_position())
+
+
+def _load_without_ids(entry: Entry) -> Any:
+    return without_ids(entry.load())

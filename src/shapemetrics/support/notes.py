@@ -2,11 +2,12 @@
 
 import functools
 import inspect
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 from shapemetrics.support.errors import listing
 
@@ -91,6 +92,35 @@ def warns_once(function: Callable[P, T]) -> Callable[P, T]:
             return function(*args, **kwargs)
 
     return wrapper
+
+
+class _OnThisThread(threading.local):
+    """Stands in for a warning filter's pattern, and matches every message only on threads that have switched it on."""
+
+    # Both values are built-in functions. Python code would let another thread change the filters during a look-up.
+    match: Callable[[str], object] = ().__contains__
+
+
+@contextmanager
+def ignoring_warnings() -> Iterator[None]:
+    """Ignore a dependency's warnings inside the block, on this thread alone. Ours still get through.
+
+    `warnings.catch_warnings` would silence every thread, and where two threads overlap in it, the second puts back
+    the first one's filters for good. This adds one filter, and takes that one out again.
+    """
+    pattern = _OnThisThread()
+    pattern.match = bool
+    filters: Any = warnings.filters
+    entry = ("ignore", pattern, Warning, None, 0)
+    with collected():
+        filters.insert(0, entry)
+        try:
+            yield
+        finally:
+            # Inside another thread's catch_warnings, the filters are a copy, which may hold the entry too.
+            for held in (filters, warnings.filters):
+                with suppress(ValueError):
+                    cast(list[Any], held).remove(entry)
 
 
 def _warn(messages: tuple[str, ...]) -> None:

@@ -48,6 +48,8 @@ def test_curves_say_what_is_easy_to_misread():
     X, Y = normal(2, 30, 4)
     with pytest.warns(sm.ShapeWarning, match="not normalised"):
         sm.convergence(X, Y, sm.Procrustes(ground="euclidean"))
+    with pytest.warns(sm.ShapeWarning, match="not normalised, so it can grow with the number of stimuli"):
+        sm.convergence(X, Y, sm.Riemannian())
     # Every subset of these neurons is silent, or has the shape of the first neuron alone.
     x, y = X[:, :1], Y[:, :1]
     with pytest.warns(sm.ShapeWarning, match="left out of the curve"):

@@ -4,7 +4,6 @@ A point is a matrix of features, φ(X), padded to the width of the others and of
 A shape is a point up to the metric's group. Users are handed points as features, never as responses.
 """
 
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +17,7 @@ from shapemetrics.core.convert import check_finite
 from shapemetrics.core.matching import Item, list_items, match_rows
 from shapemetrics.core.metric import check_is_metric, method_of
 from shapemetrics.core.representation import Representation, represent
+from shapemetrics.core.rows import MarkedArray
 from shapemetrics.core.traits import Ground
 from shapemetrics.engine.problem import make_problem
 from shapemetrics.metrics.features.kernel import require_square
@@ -31,11 +31,13 @@ from shapemetrics.support.progress import progress_bar
 from shapemetrics.support.threads import as_completed, check_n_jobs
 from shapemetrics.support.types import Array
 
-# The arrays of features that users hold, by id. Nothing else tells them from responses when they come back.
-_handed_out: "weakref.WeakValueDictionary[int, Array]" = weakref.WeakValueDictionary()
 _AMONG_FEATURES = (
     "Pass only features, with metric.on_features(). A network's own are sm.frechet_mean([X], metric).mean."
 )
+
+
+class Features(MarkedArray):
+    """Features that were handed to the user. Its views, copies and pickles have this type too."""
 
 
 def check_has_geometry(metric: object, caller: str) -> GeometricMetric:
@@ -80,7 +82,7 @@ class ShapeSpace:
         cls, metric: GeometricMetric, items: Sequence[Item], n_jobs: int | None, *, narrow: bool = True
     ) -> "ShapeSpace":
         check_n_jobs(n_jobs)
-        first = next((item for item in items if item.stimuli is not None), items[0])
+        first = next((item for item in items if item.rows.ids), items[0])
         space = space_of(metric)
         if space.about_pairs:
             require_square(first.shape[0], "matrix of features")
@@ -89,7 +91,7 @@ class ShapeSpace:
         # With more columns than rows, a rotation can do whatever a reflection does, so the points may be narrowed.
         if width > first.shape[0] and (simpler := group.with_spare_dimension()) is not group:
             group, outer_width = simpler, width
-        reference = Item(first.label, InMemory(None), None, first.shape, first.stimuli)
+        reference = Item(first.label, InMemory(None), None, first.shape, first.rows)
         quotient = Quotient(group, space.ground == "angular", n_jobs)
         return cls(metric, reference, quotient, narrow and group.any_basis, outer_width)
 
@@ -141,7 +143,9 @@ class ShapeSpace:
         """The point for something that is features already, and must have the rows of the point `like`."""
         (item,) = list_items({label: features})
         if not self._space.about_pairs:
-            item = match_rows([self.reference, item])[1]
+            # Features that we handed out are in the reference's order, so there is nothing to say of how it came about.
+            reference = replace(self.reference, rows=replace(self.reference.rows, sorted_by_us=False))
+            item = match_rows([reference, item])[1]
         elif item.stimuli is not None and item.stimuli != self.reference.stimuli:
             raise InputError(
                 f"The features of {self.metric!r} are about pairs of stimuli, so the labels of {label!r} cannot be "
@@ -212,9 +216,7 @@ def declared_width(metric: GeometricMetric, items: Sequence[Item]) -> int:
 
 def hand_out(features: Array) -> Array:
     """A copy for the user, which `check_not_features` recognises if it is passed back as responses."""
-    features = np.array(features, order="C")
-    _handed_out[id(features)] = features
-    return features
+    return np.array(features, order="C").view(Features)
 
 
 def responses_only(networks: Any, metric: GeometricMetric) -> dict[str, Entry]:
@@ -228,8 +230,7 @@ def responses_only(networks: Any, metric: GeometricMetric) -> dict[str, Entry]:
 
 def check_not_features(data: Any, metric: GeometricMetric, name: str, remedy: str) -> None:
     """Refuse one of our own results in place of responses, unless the feature map leaves it as it is."""
-    # A centroid is a view of the stack that was handed out.
-    if not isinstance(data, np.ndarray) or not (id(data) in _handed_out or id(data.base) in _handed_out):
+    if not isinstance(data, Features):
         return
     if not (space := space_of(metric)).about_pairs:
         representation = represent(data, name)

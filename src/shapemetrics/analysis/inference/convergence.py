@@ -9,7 +9,7 @@ import numpy as np
 from shapemetrics.core.matching import Item, read_pair
 from shapemetrics.core.metric import Metric, check_is_metric, method_of, traits_of
 from shapemetrics.core.result import Result, ResultTable
-from shapemetrics.engine.draws import require_units, root_seed, some_neurons, stimulus_groups, stream
+from shapemetrics.engine.draws import require_units, root_seed, some_neurons, stimulus_groups, stream, unit_name
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.problem import Problem
@@ -22,6 +22,7 @@ from shapemetrics.support.types import Array
 # The percentiles of a curve's band.
 _BAND = (10, 90)
 _DEFAULT_SIZES = 8
+_SMALLEST_SUBSET = 5
 # An angle measured on fewer held-out stimuli than this is mostly noise.
 _LEAST_HELD_OUT = 5
 
@@ -99,7 +100,7 @@ def convergence(
     n_repeats : int
         The number of subsets at each size, each drawn without replacement.
     groups : sequence or mapping, optional
-        One label per stimulus. Whole groups are then drawn, and `sizes` counts groups.
+        One label per row. Whole groups are then drawn, and `sizes` counts groups. By default, as for `cross_validate`.
     random_state : int or Generator
     n_jobs, progress
         As for `pairwise`.
@@ -119,13 +120,15 @@ def convergence(
     metric, kind = check_is_metric(metric), check_choice("over", over, ("stimuli", "neurons"))
     repeats, seed = check_integer("n_repeats", n_repeats), root_seed(random_state)
     execution = Execution.from_arguments(locals())
+    sizes = list(sizes) if isinstance(sizes, Iterator) else sizes
     pair = [Item.of(one) for one in read_pair(X, Y)]
-    subsets = _Stimuli(metric, pair, groups) if kind == "stimuli" else _Neurons(metric, pair, groups)
+    subsets = _Stimuli(metric, pair, groups, sizes) if kind == "stimuli" else _Neurons(metric, pair, groups)
     chosen = _check_sizes(sizes, subsets.smallest, subsets.largest)
-    if traits_of(metric).ground == "euclidean":
+    if kind in traits_of(metric).grows_with:
+        euclidean = traits_of(metric).ground == "euclidean"
         note(
-            f"A Euclidean distance is not normalised, so it can grow with the number of {kind} without settling. "
-            "To see convergence, use ground='angular'."
+            f"{'A Euclidean' if euclidean else 'This'} distance is not normalised, so it can grow with the number of "
+            f"{kind} without settling. To see convergence, use {'' if euclidean else 'a metric with '}ground='angular'."
         )
 
     # The largest come first, so that no thread is left alone with one at the end.
@@ -161,12 +164,17 @@ def convergence(
 class _Stimuli:
     """Draws subsets of the stimuli, or of their groups, of sizes from `smallest` to `largest`."""
 
-    def __init__(self, metric: Metric, pair: list[Item], groups: Any) -> None:
+    def __init__(self, metric: Metric, pair: list[Item], groups: Any, sizes: Iterable[int] | None) -> None:
+        def check(codes: Array) -> None:
+            # Groups that the user did not ask for must not shrink the default curve to a single point.
+            unasked = groups is None and sizes is None and unit_name(codes) != "stimuli"
+            require_units(codes, _SMALLEST_SUBSET + 1 if unasked else 2, "A curve")
+            _check_sizes(sizes, 1, int(codes.max()) + 1)
+
         method_of(metric).check({one.label: one.shape for one in pair})
-        self.metric, self.pair, self.codes = metric, pair, stimulus_groups(groups, pair)
-        require_units(self.codes, 2, "A curve")
+        self.metric, self.pair, self.codes = metric, pair, stimulus_groups(groups, pair, check)
         self.largest = int(self.codes.max()) + 1
-        self.smallest = min(max(5, self.largest // 100), self.largest)
+        self.smallest = min(max(_SMALLEST_SUBSET, self.largest // 100), self.largest)
         # A Euclidean distance on the other stimuli would be on the scale of their number, not the subset's.
         self.holds_out = traits_of(metric).aligns and "stimuli" not in traits_of(metric).grows_with
 

@@ -88,8 +88,8 @@ def permutation_test(
     metric : metric
     n_permutations : int
     groups : sequence or mapping, optional
-        One label per stimulus, for rows that are not independent, such as the time bins of one stimulus. Whole
-        groups then change places with others of their size, and keep their inner order.
+        One label per row, for rows that are not independent. Whole groups then change places with others of their
+        size, and keep their inner order. By default, as for `cross_validate`.
     random_state : int or Generator
     n_jobs, memory_limit, progress
         As for `pairwise`.
@@ -108,7 +108,7 @@ def permutation_test(
     metric, count = check_is_metric(metric), check_integer("n_permutations", n_permutations)
     execution = Execution.from_arguments(locals())
     pair = read_checked_pair(metric, X, Y)
-    blocks, seed = _exchangeable(stimulus_groups(groups, pair)), root_seed(random_state)
+    blocks, seed = _exchangeable(stimulus_groups(groups, pair, _require_exchangeable)), root_seed(random_state)
     measured, (first, second), scale = _on_features(metric, pair)
 
     moved = Item.of(second)
@@ -128,16 +128,19 @@ def permutation_test(
     return PermutationTest(float(values[0]), values[1:], as_close / (count + 1), metric)
 
 
-def _exchangeable(codes: Array) -> list[Array]:
-    """For each size of group, a table of groups × their rows."""
+def _require_exchangeable(codes: Array) -> None:
     require_units(codes, 2, "A permutation test")
-    sizes, by_group = np.bincount(codes), np.argsort(codes, kind="stable")
-    blocks = [by_group[sizes[codes[by_group]] == size].reshape(-1, size) for size in np.unique(sizes)]
-    if all(len(block) == 1 for block in blocks):
+    if np.bincount(np.bincount(codes)).max() == 1:
         raise InputError(
             "A group can change places only with another of its size, but no two groups have the same number of "
             "rows. Trim the groups to one length, or average each into one row."
         )
+
+
+def _exchangeable(codes: Array) -> list[Array]:
+    """For each size of group, a table of groups × their rows."""
+    sizes, by_group = np.bincount(codes), np.argsort(codes, kind="stable")
+    blocks = [by_group[sizes[codes[by_group]] == size].reshape(-1, size) for size in np.unique(sizes)]
     # The number of distinct shuffles is a product of factorials. They are capped, since only small counts matter.
     orders = np.prod([np.arange(1, min(len(block), 5) + 1, dtype=float).prod() for block in blocks[:64]])
     if orders < 20:

@@ -97,8 +97,8 @@ def estimate(
         over 1.25 stimuli per neuron.
     confidence : float
     groups : sequence or mapping, optional
-        One label per stimulus, for rows that are not independent, such as the time bins of one stimulus. A group is
-        left out as a whole, and stays within one fold. There must be at least 10.
+        One label per row, for rows that are not independent. A group is left out as a whole, and stays within one
+        fold. There must be at least 10. By default, as for `cross_validate`.
     random_state : int or Generator
         Deals the stimuli into folds.
 
@@ -153,15 +153,18 @@ def interval_settings(
             "Permutation, SoftMatching and linear CKA. sm.convergence and sm.permutation_test take any "
             "metric."
         )
-    codes = stimulus_groups(groups, sides)
-    require_units(codes, _LEAST_UNITS, "An interval")
-    if traits.interval == "u-statistic" and unit_name(codes) != "stimuli":
-        raise InputError(
-            "CKA's interval needs independent stimuli, so it takes no groups. "
-            "Average each group into one row, or use Procrustes()."
-        )
-    if traits.whitening:
-        _require_whitening({side.label: side.shape[-1] for side in sides}, codes)
+
+    def check(codes: Array) -> None:
+        require_units(codes, _LEAST_UNITS, "An interval")
+        if traits.interval == "u-statistic" and unit_name(codes) != "stimuli":
+            raise InputError(
+                "CKA's interval needs independent stimuli, so it takes no groups. "
+                "Average each group into one row, or use Procrustes()."
+            )
+        if traits.whitening:
+            _require_whitening({side.label: side.shape[-1] for side in sides}, codes)
+
+    codes = stimulus_groups(groups, sides, check)
     # Numbered by first appearance, so that the groups' names have no say in the folds.
     first_rows = np.unique(codes, return_index=True)[1]
     codes = np.argsort(np.argsort(first_rows))[codes]

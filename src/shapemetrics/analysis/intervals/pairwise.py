@@ -34,7 +34,7 @@ from shapemetrics.engine.run import solve
 from shapemetrics.support.checks import RandomState
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.files import PathLike
-from shapemetrics.support.notes import collected, summarize
+from shapemetrics.support.notes import captured, collected, summarize
 from shapemetrics.support.threads import map_threads
 from shapemetrics.support.types import Array
 
@@ -110,7 +110,9 @@ def solve_intervals(
     if problem.rows[0].test is not None:
         raise InputError("Intervals hold out stimuli by themselves, so they take no test set. Drop one of the two.")
     metric, earlier = problem.metric, execution.reuse
-    settings = interval_settings(metric, problem.items, confidence, groups, random_state)
+    with captured() as grouping:
+        settings = interval_settings(metric, problem.items, confidence, groups, random_state)
+    problem = problem.noting(grouping)
     resampling = xxhash.xxh3_64_hexdigest(np.array([settings.codes, settings.fold_of], dtype="<i8").tobytes())
     # Earlier bounds are reused only if they agree in these.
     own = Details(confidence=settings.confidence, resampling=resampling)

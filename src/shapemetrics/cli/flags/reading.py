@@ -34,6 +34,8 @@ class ReadOptions:
         The rows are trials, labelled by this variable or column (several: a,b), or by this file.
     nan_padded
         Repeats that are NaN for every neuron are padding.
+    match_rows
+        Match rows by their labels or ids, or by position whatever they are called.
     exclude
         Leave out files and folders that match this pattern. May be repeated.
     max_size
@@ -78,6 +80,7 @@ class ReadOptions:
     transpose: bool = False
     conditions: str | None = None
     nan_padded: bool = False
+    match_rows: Literal["label", "position"] = "label"
     exclude: list[str] | None = None
     max_size: str = MAX_SIZE
     max_depth: int = MAX_DEPTH

@@ -33,6 +33,7 @@ class UncertaintyFlags:
         Of the intervals (default 0.95).
     stimulus_groups
         For --folds or --intervals, where rows are not independent: a file that names each row's group, in order.
+        By default, the time bins or tokens of one stimulus are a group.
     """
 
     folds: int | None = None
@@ -46,7 +47,7 @@ class UncertaintyFlags:
             confidence = 0.95 if self.confidence is None else self.confidence
             return solve_intervals(problem, execution, confidence=confidence, groups=groups, random_state=random_state)
         if self.folds is not None:
-            return solve_folds(problem, execution, deal_stimuli(problem, self.folds, groups, random_state))
+            return solve_folds(problem, execution, self.folds, groups, random_state)
         return solve(problem, execution)
 
     def forecast(self, problem: Problem, execution: Execution) -> Forecast:

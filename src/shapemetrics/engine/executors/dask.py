@@ -7,7 +7,6 @@ its worker is lost.
 import itertools
 import operator
 import uuid
-import warnings
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import replace
@@ -21,7 +20,7 @@ from shapemetrics.core.matching import Item
 from shapemetrics.engine.executors.base import BlockSummary, Compared, Tile, compare_tile, prepare_block
 from shapemetrics.engine.plan import Plan, TileLimits, thread_block_size
 from shapemetrics.support.errors import InputError, import_extra
-from shapemetrics.support.notes import Note
+from shapemetrics.support.notes import Note, ignoring_warnings
 from shapemetrics.support.threads import blas_threads
 
 T = TypeVar("T")
@@ -42,9 +41,8 @@ class Cluster:
         return self.gather((task, self.submit(name, partial(function, task))) for task in tasks)
 
     def submit(self, name: str, function: Callable[..., Any], *futures: Any) -> Any:
-        with warnings.catch_warnings():
-            # Arrays that are in memory have to travel with their task.
-            warnings.filterwarnings("ignore", "Sending large graph")
+        # Dask warns of large tasks, but arrays that are in memory have to travel with theirs.
+        with ignoring_warnings():
             # Dask takes a pure task for one that it has run before, whatever its files hold now.
             key = f"shapemetrics-{name}-{uuid.uuid4().hex}"
             return self._client.submit(function, *futures, key=key, pure=False)

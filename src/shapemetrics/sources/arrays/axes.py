@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from shapemetrics.core.rows import Labels, Rows, with_rows
 from shapemetrics.core.trials import Trials
-from shapemetrics.sources.conditions import Labels, in_bins, trials_outline
+from shapemetrics.sources.conditions import in_bins, make_trials, trials_outline
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.types import Array, Shape
 
@@ -33,6 +34,8 @@ class Arrangement:
     # One for each position along the stimulus axis.
     labels: Labels | None
     nan_padded: bool
+    # What the file says of the positions along the stimulus axis. Conditions take its place.
+    stimuli: Rows = Rows()  # noqa: RUF009 (immutable)
 
     def __post_init__(self) -> None:
         if self.labels is not None and len(self.labels) != self._size("stimulus"):
@@ -81,24 +84,33 @@ class Arrangement:
         labels = in_bins(self.labels, self._size("time")) if "time" in self.axes else self.labels
         return tuple(label for label in labels for _ in range(self._size("repeat")))
 
-    def outline(self) -> tuple[Shape | None, Labels | None]:
-        """The shape and stimulus labels of the result, where they do not depend on the values."""
-        if self.nan_padded:
-            return None, None
+    def _rows(self) -> Rows:
+        """The rows once time is folded into them, where there are no conditions."""
+        stimuli, bins = self._size("stimulus"), self._size("time")
+        if bins == 1:
+            return self.stimuli
+        groups = self.stimuli.stimulus_groups or tuple(map(str, range(stimuli)))
+        ids = tuple(ids._replace(values=in_bins(ids.values, bins)) for ids in self.stimuli.ids)
+        return Rows(ids, tuple(group for group in groups for _ in range(bins)))
+
+    def outline(self) -> tuple[Shape | None, Rows]:
+        """The shape and the rows of the result. The shape is None where it depends on the values."""
         if self.labels is None:
-            return self._folded(), None
-        return trials_outline(self._conditions(), self._size("neuron"))
+            shape, rows = self._folded(), self._rows()
+        else:
+            shape, rows = trials_outline(self._conditions(), self._size("neuron"), "time" in self.axes)
+        return None if self.nan_padded else shape, rows
 
     def apply(self, stored: Array) -> Any:
         if stored.size != math.prod(self.shape) or (stored.ndim > 1 and stored.shape != self.shape):
             raise InputError(f"It has changed since it was listed: its shape was {self.shape}. Read it again.")
         values = stored.reshape(self.shape).transpose([self.axes.index(name) for name in self._order])
         values = values.reshape(self._folded())
-        if not self._is_trials:
-            return values
-        if self.labels is None:
-            return Trials(values, nan_padded=self.nan_padded)
-        return Trials(values.reshape(-1, values.shape[-1]), self._conditions(), nan_padded=self.nan_padded)
+        if self.labels is not None:
+            trials = values.reshape(-1, values.shape[-1])
+            return make_trials(trials, self._conditions(), "time" in self.axes, nan_padded=self.nan_padded)
+        values = with_rows(values, self._rows())
+        return Trials(values, nan_padded=self.nan_padded) if self._is_trials else values
 
     def __str__(self) -> str:
         names = ["channel" if name == "neuron" and "height" in self.axes else name for name in self.axes]

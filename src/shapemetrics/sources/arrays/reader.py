@@ -10,12 +10,13 @@ import numpy as np
 
 from shapemetrics.core.collection import Entry
 from shapemetrics.core.labels import label_text
+from shapemetrics.core.rows import Labels, Rows
 from shapemetrics.sources.arrays.axes import Arrangement, default_axes
 from shapemetrics.sources.arrays.tree import Keys, Node, Part, choose, describe, find, walk
-from shapemetrics.sources.conditions import Labels, labels_from
+from shapemetrics.sources.conditions import labels_from
 from shapemetrics.sources.files import cached, is_pattern
 from shapemetrics.sources.format import Format, LabelledEntry, Signature
-from shapemetrics.sources.manifest import read_manifest
+from shapemetrics.sources.manifest import read_manifest, recorded_rows
 from shapemetrics.sources.options import Limits, Options, parse_axes
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Shape
@@ -92,7 +93,11 @@ def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> li
             limits.check_count(len(listed) + stored[axes.index("network")])
             parts = [(axes.index("network"), k) for k in range(stored[axes.index("network")])]
         labels, origin = conditions.of(keys)
-        arrangement = Arrangement(tuple(a for a in axes if a != "network"), shape, labels, options.nan_padded)
+        stimuli = Rows()
+        if labels is None and "stimulus" in axes:
+            axis = axes.index("stimulus")
+            stimuli = (axis == 0 and recorded_rows(path, stored[0])) or node.rows(axis)
+        arrangement = Arrangement(tuple(a for a in axes if a != "network"), shape, labels, options.nan_padded, stimuli)
         outline, layout = arrangement.outline(), arrangement.layout if "height" in axes else None
         how = ", ".join(filter(None, [name and repr(name), node.type_name, str(arrangement), origin]))
         for part in parts:

@@ -1,7 +1,6 @@
 """safetensors, and torch's .pt, which is only ever loaded with `weights_only=True`."""
 
 import pickle
-import warnings
 import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,6 +17,7 @@ from shapemetrics.sources.arrays.tree import Node, Part, copy_part, selector
 from shapemetrics.sources.format import ZIP_START, Signature
 from shapemetrics.sources.options import Limits
 from shapemetrics.support.errors import InputError, import_extra
+from shapemetrics.support.notes import ignoring_warnings
 from shapemetrics.support.types import Array
 
 _MORE_THAN_TENSORS = (
@@ -64,7 +64,7 @@ def _open_torch(path: Path, limits: Limits) -> Node:
         else:
             limits.admit(path.stat().st_size, "Its tensors")
     try:
-        with warnings.catch_warnings(action="ignore"), torch.sparse.check_sparse_tensor_invariants():
+        with ignoring_warnings(), torch.sparse.check_sparse_tensor_invariants():
             content = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except pickle.UnpicklingError as error:
         raise InputError(_MORE_THAN_TENSORS) from error

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from shapemetrics.core.labels import natural_key
+from shapemetrics.core.rows import Rows
 from shapemetrics.sources.files import is_pattern
 from shapemetrics.sources.options import Limits
 from shapemetrics.support.errors import InputError
@@ -41,6 +42,8 @@ class Node:
     # The bytes that the node holds in memory.
     nbytes: int = 0
     is_complex: bool = False
+    # Reads what the file says of the positions along an axis of this array, such as their names.
+    rows: Callable[[int], Rows] = lambda axis: Rows()
 
     @classmethod
     def of(cls, content: Array | Mapping[str, Any]) -> "Node":

@@ -1,6 +1,5 @@
 """Spike counts around events, by condition."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,14 @@ import numpy as np
 
 from shapemetrics.core.collection import Entry
 from shapemetrics.core.labels import natural_key
+from shapemetrics.core.rows import Labels
 from shapemetrics.core.trials import Trials
-from shapemetrics.sources.conditions import Labels, in_bins, trials_outline
+from shapemetrics.sources.conditions import in_bins, make_trials, trials_outline
 from shapemetrics.sources.format import HDF5_START, Format, LabelledEntry, Signature
 from shapemetrics.sources.nwb.tables import FilteredTable, find_areas, observed, overlapping, text_or_none
 from shapemetrics.sources.options import Limits, Options
 from shapemetrics.support.errors import InputError, counted, import_extra, listing
-from shapemetrics.support.notes import note
+from shapemetrics.support.notes import ignoring_warnings, note
 from shapemetrics.support.types import Array
 
 
@@ -34,6 +34,7 @@ class _SpikeCounter:
     edges: Array
     # One for each bin of each trial.
     conditions: Labels
+    binned: bool
     limits: Limits
 
     def __call__(self) -> Trials:
@@ -48,14 +49,14 @@ class _SpikeCounter:
             for unit, (start, stop) in enumerate(self.spans):
                 self.limits.admit(8 * int(stop - start), "One unit's spike times")
                 counts[:, unit] = np.diff(np.searchsorted(np.sort(spikes[start:stop]), times)).ravel()
-            return Trials(counts, self.conditions)
+            return make_trials(counts, self.conditions, self.binned)
 
 
 def _list_spike_counts(label: str, path: Path, options: Options) -> list[LabelledEntry]:
     pynwb = import_extra("pynwb", "nwb", "Reading an NWB file")
     _check_structure(path, options.limits)
     # pynwb warns of every departure from the newest schema, which the user of a published file cannot mend.
-    with warnings.catch_warnings(action="ignore"), pynwb.NWBHDF5IO(str(path), "r") as io:
+    with ignoring_warnings(), pynwb.NWBHDF5IO(str(path), "r") as io:
         nwb = io.read()
         trials, units = _tables(nwb, options)
         assert options.window is not None
@@ -80,7 +81,8 @@ def _list_spike_counts(label: str, path: Path, options: Options) -> list[Labelle
     bins = 1 if options.bin_width is None else round((stop - start) / options.bin_width)
     options.limits.check_array((int(trials.kept.sum()) * bins, int(units.kept.sum())), "Its spike counts")
     labels = tuple(conditions[k] for k in np.flatnonzero(trials.kept))
-    labels = labels if options.bin_width is None else in_bins(labels, bins)
+    binned = options.bin_width is not None
+    labels = in_bins(labels, bins) if binned else labels
     dropped = " and ".join(filter(None, (trials.summary(), units.summary())))
     if dropped:
         note(f"In {label!r}, dropped {dropped}.")
@@ -91,8 +93,8 @@ def _list_spike_counts(label: str, path: Path, options: Options) -> list[Labelle
     names = sorted(set(areas[units.kept].tolist()), key=natural_key)
     for area in names if options.by_area else [None]:
         mine = spans[units.kept if area is None else units.kept & (areas == area)]
-        loader = _SpikeCounter(path, path.stat().st_size, dataset, mine, events, edges, labels, options.limits)
-        entry = Entry(loader, None, *trials_outline(labels, len(mine)))
+        loader = _SpikeCounter(path, path.stat().st_size, dataset, mine, events, edges, labels, binned, options.limits)
+        entry = Entry(loader, None, *trials_outline(labels, len(mine), binned))
         listed.append(LabelledEntry(label if area is None else f"{label}/{area}", entry, how))
     return listed
 

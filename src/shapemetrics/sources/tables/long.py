@@ -96,7 +96,8 @@ def read_long(grid: Grid, header: Row, roles: Roles, options: Options) -> list[T
         matrix = np.empty((len(rows), len(labels)))
         matrix[row, column] = values[mine]
         suffix = (name,) if "recording" in roles else ()
-        tables.append(Table(suffix, matrix, rows, labels, description, trials="repeat" in roles))
+        levels = len(roles.get("time", ()))
+        tables.append(Table(suffix, matrix, rows, labels, description, trials="repeat" in roles, time_levels=levels))
     return tables
 
 

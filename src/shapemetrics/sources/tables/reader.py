@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shapemetrics.core.collection import Entry
-from shapemetrics.sources.conditions import Labels, trials_outline
+from shapemetrics.core.rows import Labels
 from shapemetrics.sources.files import cached, is_pattern
 from shapemetrics.sources.format import ZIP_START, Format, LabelledEntry, Signature
 from shapemetrics.sources.options import Dialect, Options
@@ -27,11 +27,8 @@ def _list_tables(format: str, label: str, path: Path, options: Options) -> list[
     listed = []
     for name, table in _tables(path, format, options).items():
         full = "/".join((label, *name))
-        entry = Entry(partial(_load, path, format, name, options), shape=table.values.shape, stimuli=table.rows)
-        if table.trials:
-            outline = (None, None) if options.nan_padded else trials_outline(table.rows or (), table.values.shape[1])
-            entry = replace(entry, shape=outline[0], stimuli=outline[1])
-        elif table.rows and len(set(table.rows)) < len(table.rows):
+        entry = Entry(partial(_load, path, format, name, options), None, *table.outline(options.nan_padded))
+        if not table.trials and table.rows and len(set(table.rows)) < len(table.rows):
             note("Some row labels repeat, and each row was kept. If the rows are trials, pass --conditions.", full)
         for message in table.notes:
             note(message, full)

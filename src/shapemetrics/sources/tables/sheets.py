@@ -3,7 +3,6 @@
 import csv
 import datetime
 import re
-import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -20,6 +19,7 @@ from shapemetrics.sources.encoding import WESTERN, table_encoding
 from shapemetrics.sources.options import Dialect, Limits
 from shapemetrics.sources.tables.cells import Stored, clean, is_number
 from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.notes import ignoring_warnings
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
 _BLANK = " \t\r\n\xa0\ufeff\x1a\x00"
@@ -212,7 +212,7 @@ def _workbook(path: Path, dialect: Dialect, limits: Limits, wanted: str | None) 
     sheets = []
     # openpyxl warns of styles and extensions that it skips, none of which hold values.
     with (
-        warnings.catch_warnings(action="ignore"),
+        ignoring_warnings(),
         path.open("rb") as file,
         closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book,
     ):

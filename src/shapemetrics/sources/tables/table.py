@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from shapemetrics.core.trials import Trials
-from shapemetrics.sources.conditions import Labels
+from shapemetrics.core.coordinates import TIME_LEVELS
+from shapemetrics.core.rows import Labels, Rows, stimuli_of_bins
+from shapemetrics.sources.conditions import make_trials, trials_outline
 from shapemetrics.sources.tables.cells import is_text
 from shapemetrics.sources.tables.sheets import Row, Sheet
 from shapemetrics.support.errors import InputError
-from shapemetrics.support.types import Array
+from shapemetrics.support.types import Array, Shape
 
 
 @dataclass(frozen=True)
@@ -98,13 +99,25 @@ class Table:
     numbered: bool = False
     # Warnings, kept with the table because it is parsed once and may be listed many times.
     notes: tuple[str, ...] = ()
+    # How many trailing parts of a row's label give the time, as in 'left/0'.
+    time_levels: int = 0
+
+    def outline(self, nan_padded: bool) -> tuple[Shape | None, Rows]:
+        """The shape and the rows of what `load` gives. The shape is None where it depends on the values."""
+        if self.trials:
+            shape, rows = trials_outline(self.rows or (), self.values.shape[1], self.time_levels)
+            return None if nan_padded else shape, rows
+        groups = stimuli_of_bins(self.rows or (), self.time_levels) if self.time_levels else None
+        return self.values.shape, Rows.labelled(self.rows, groups)
 
     def load(self, nan_padded: bool) -> Any:
         """A copy, since the table is kept for the next call."""
         if self.trials:
-            return Trials(self.values.copy(), self.rows, nan_padded=nan_padded)
+            return make_trials(self.values.copy(), self.rows or (), self.time_levels, nan_padded=nan_padded)
         if self.rows is None:
             return self.values.copy()
         import pandas as pd
 
-        return pd.DataFrame(self.values, index=list(self.rows), columns=self.neurons and list(self.neurons), copy=True)
+        frame = pd.DataFrame(self.values, index=list(self.rows), columns=self.neurons and list(self.neurons), copy=True)
+        frame.attrs |= {TIME_LEVELS: self.time_levels} if self.time_levels else {}
+        return frame

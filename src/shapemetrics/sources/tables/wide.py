@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from shapemetrics.core.rows import is_count
 from shapemetrics.sources.options import Options
 from shapemetrics.sources.tables.cells import as_labels, check_value, clean, numbers
 from shapemetrics.sources.tables.columns import COUNTER, name_key
@@ -48,7 +49,7 @@ def read_wide(grid: Grid, options: Options) -> Table:
             )
         rows = options.condition_labels
     trials = bool(options.conditions or options.condition_labels)
-    numbered = not trials and nameless and _is_count(rows or ())
+    numbered = not trials and nameless and is_count(rows or ())
     return Table((), values, rows, columns or None, ", ".join(description), trials, numbered)
 
 
@@ -105,8 +106,3 @@ def _refuse_summary(values: Array, labels: Sequence[str] | None, subject: str) -
             f"{subject} is called {labels[-1]!r}, and seems to sum up the others. Remove all such summaries; if it "
             "holds responses, rename it or pass --index."
         )
-
-
-def _is_count(labels: Sequence[str]) -> bool:
-    """Whether the labels are '0', '1', '2', ... or '1', '2', '3', ..."""
-    return bool(labels) and any(all(label == str(k) for k, label in enumerate(labels, start)) for start in (0, 1))

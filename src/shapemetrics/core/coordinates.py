@@ -1,0 +1,83 @@
+"""The `Rows` of arrays, data frames and xarray objects, from their indexes and coordinates."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from shapemetrics.core.labels import label_text
+from shapemetrics.core.rows import Ids, Labels, Responses, Rows, stimuli_of_bins
+from shapemetrics.support.checks import is_a
+
+# The key in a data frame's `attrs` that says how many trailing parts of its labels give the time, as in 'left/0'.
+TIME_LEVELS = "shapemetrics_time_levels"
+
+_STIMULUS = re.compile(
+    r"(stimulus|stimuli|stim|condition|image|img|odou?r|odorant|movie|video|clip|sound|sentence|item)s?"
+    r"[_ ]?(?P<id>ids?|index|idx|name|label|number)?",
+    re.IGNORECASE,
+)
+# What tells apart the rows of one stimulus.
+_TIME = re.compile(r"(time|bin|frame|token)s?[_ ]?(bin|point|step|id|index|idx|start|end|s|ms)*", re.IGNORECASE)
+_REPEAT = re.compile(r"(rep|repeat|repetition|trial|presentation)s?[_ ]?(id|index|idx|number)?", re.IGNORECASE)
+
+
+def rows_of(data: Any) -> Rows:
+    """What an array of any library knows of its rows. An xarray object must have its stimuli first."""
+    if isinstance(data, Responses):
+        return data.rows
+    if is_a(data, "pandas", "DataFrame", "Series"):
+        labels, levels = _texts(data.index), data.attrs.get(TIME_LEVELS)
+        return Rows.labelled(labels, stimuli_of_bins(labels, levels) if levels else _groups_in_index(data.index))
+    if not (is_a(data, "xarray", "DataArray") and data.ndim):
+        return Rows()
+    axis = data.dims[0]
+    index = data.indexes.get(axis)
+    others = {str(name): one.values for name, one in data.coords.items() if one.dims == (axis,) and name != axis}
+    found = rows_from_coordinates(others)
+    if index is None:
+        return found
+    return Rows((*Rows.labelled(_texts(index)).ids, *found.ids), found.groups or _groups_in_index(index))
+
+
+def rows_from_coordinates(coordinates: Mapping[str, Iterable[Any]]) -> Rows:
+    """The rows that are described by these named columns, any of which may hold the stimulus ids.
+
+    A column counts if it is named like a stimulus, or has a different value in each row. If none of them has, the
+    columns are also tried together, as in a table of stimulus and repeat.
+    """
+    columns = {name: _texts(values) for name, values in sorted(coordinates.items())}
+    stimuli = [name for name in columns if _STIMULUS.fullmatch(name)]
+    inner = [name for name in columns if _TIME.fullmatch(name) or _REPEAT.fullmatch(name)]
+    ids = []
+    for name, values in columns.items():
+        names_rows = name not in inner and (name.lower().endswith(("id", "name")) or not all(map(_is_number, values)))
+        one = Ids("name" if name in stimuli or names_rows else "coordinate", repr(name), values)
+        ids += [one] * (name in stimuli or one.distinct)
+    if not any(one.distinct for one in ids):
+        for names in (stimuli + inner, list(columns)):
+            joint = Ids("name", " and ".join(map(repr, names)), _texts(zip(*map(columns.get, names), strict=True)))
+            if joint.values and joint.distinct:
+                ids.append(joint)
+                break
+    # An 'odour' may recur at several concentrations, each a stimulus. An 'odour_id', or one beside a time, does not.
+    whole = [name for name in stimuli if inner or _STIMULUS.fullmatch(name)["id"]]  # type: ignore[index]
+    finest = max((columns[name] for name in whole), key=lambda values: len(set(values)), default=())
+    return Rows(tuple(ids), finest if len(set(finest)) < len(finest) else None)
+
+
+def _groups_in_index(index: Any) -> Labels | None:
+    """For a pandas index with a level of time or repeats: each row's other levels."""
+    inner = [k for k, name in enumerate(index.names) if _TIME.fullmatch(str(name)) or _REPEAT.fullmatch(str(name))]
+    return _texts(index.droplevel(inner)) if 0 < len(inner) < index.nlevels else None
+
+
+def _texts(values: Iterable[Any]) -> Labels:
+    return tuple(map(label_text, values))
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

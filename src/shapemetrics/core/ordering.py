@@ -1,0 +1,240 @@
+"""Which row of one representation is which row of another, by their ids, and what to say where that is in doubt."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from shapemetrics.core.rows import MODEL_INPUTS, Ids, Labels, Rows, is_count
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.notes import note
+from shapemetrics.support.types import Array, Shape
+
+BY_POSITION = "pass --match-rows position (match_rows='position' in sm.read, or np.asarray of the responses)"
+_TOKENS = "Models split texts into different tokens: extract with pool='mean' (--pool mean), for one row per text."
+# The most characters of an id that a message shows. An id may be a whole paragraph.
+_SHOWN = 60
+
+
+class Side(Protocol):
+    @property
+    def label(self) -> str: ...
+    @property
+    def source(self) -> str | None: ...
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def rows(self) -> Rows: ...
+
+
+class Match(NamedTuple):
+    # The name of the ids that decided it.
+    by: str
+    # The item's rows in the reference's order, or None if they are in it already.
+    order: Array | None
+
+
+def find_order(item: Side, reference: Side) -> Match | None:
+    """How the item's rows correspond to the reference's, or None if their ids have nothing in common.
+
+    Ids that show the two to hold different stimuli, or that contradict each other, are an error.
+    """
+    if item.rows.ids == reference.rows.ids and item.shape[0] == reference.shape[0]:
+        return Match(item.rows.ids[0].name, None)
+    every = [(ours, theirs) for ours in item.rows.ids for theirs in reference.rows.ids]
+    namesakes = [(ours, theirs) for ours, theirs in every if ours.name == theirs.name]
+    others = [(ours, theirs) for ours, theirs in every if ours.name != theirs.name and ours.trusted and theirs.trusted]
+    for ours, theirs in namesakes:
+        _refuse_other_stimuli(ours, theirs, item, reference)
+    agreeing = [pair for pair in namesakes if _same_stimuli(*pair)]
+    if not any(_names_stimuli(*pair) for pair in agreeing):
+        agreeing += [pair for pair in others if _same_stimuli(*pair)]
+    if not any(_names_stimuli(*pair) for pair in agreeing):
+        for ours, theirs in others:
+            _refuse_other_stimuli(ours, theirs, item, reference)
+        # A counter that both sides have is no evidence against names that differ.
+        if any(ours.trusted and not _same_stimuli(ours, theirs) for ours, theirs in namesakes):
+            if not any(ours.kind == theirs.kind == "label" for ours, theirs in agreeing):
+                return None
+            note_doubt(item, reference)
+    return _decide(agreeing, item, reference) if agreeing else None
+
+
+def _same_stimuli(ours: Ids, theirs: Ids) -> bool:
+    return set(ours.values) == set(theirs.values)
+
+
+def _names_stimuli(ours: Ids, theirs: Ids) -> bool:
+    """Whether agreement on these ids shows that the stimuli are the same, which a mere count of rows does not."""
+    return ours.trusted and not (is_count(ours.values) and is_count(theirs.values))
+
+
+def _decide(agreeing: list[tuple[Ids, Ids]], item: Side, reference: Side) -> Match:
+    """The order by the most trusted of the pairs of ids that name the same stimuli. The others must bear it out."""
+    # A model answers the same input alike, so it does not matter which of its repeats is which.
+    deciding = [
+        (ours, theirs)
+        for ours, theirs in sorted(agreeing, key=lambda pair: not pair[0].trusted)
+        if (ours.distinct and theirs.distinct) or {ours.kind, theirs.kind} <= {*MODEL_INPUTS}
+    ]
+    if not deciding:
+        if all(ours.values == theirs.values for ours, theirs in agreeing):
+            return Match(agreeing[0][0].name, None)
+        if item.rows.tokens or reference.rows.tokens:
+            require_equal_counts(item, reference)
+        raise InputError(
+            f"{item.label!r} and {reference.label!r} list their stimuli differently, and some labels repeat, so "
+            "their rows cannot be matched. If the rows are trials, use sm.Trials(responses, conditions), or "
+            "--conditions."
+        )
+    chosen, wanted = deciding[0]
+    order = _order(chosen.values, wanted.values, item, reference)
+    moved = bool((order != np.arange(len(order))).any())
+    dissenting = [ours for ours, theirs in agreeing if tuple(ours.values[k] for k in order) != theirs.values]
+    if dissenting and (not chosen.trusted or any(ids.trusted for ids in dissenting)):
+        raise InputError(
+            f"The rows of {item.label!r} could be matched to those of {reference.label!r} by {chosen.name} or by "
+            f"{dissenting[0].name}, and the two disagree. Keep only the one that names the stimuli (in xarray, "
+            f"use .drop_vars). If the rows are in the same order already, {BY_POSITION}."
+        )
+    if dissenting:
+        note(f"Rows were matched by {chosen.name}, though {dissenting[0].name} would pair them otherwise.", item.label)
+    elif moved and not chosen.trusted:
+        note(
+            f"Rows were put in order by {chosen.name}, which was taken to name the stimuli. If it does not, "
+            f"{BY_POSITION}.",
+            item.label,
+        )
+    return Match(chosen.name, order if moved else None)
+
+
+def _order(ours: Labels, theirs: Labels, item: Side, reference: Side) -> Array:
+    """Where each of their ids stands among ours. The rows of one id keep their order."""
+    counts, wanted = Counter(ours), Counter(theirs)
+    if counts != wanted:
+        one = next(one for one in wanted if counts[one] != wanted[one])
+        remedy = _TOKENS if item.rows.tokens or reference.rows.tokens else "Extract both from the same inputs."
+        raise InputError(
+            f"{item.label!r} has {counted(counts[one], 'row')} for the stimulus {_shown([one])}, but "
+            f"{reference.label!r} has {wanted[one]:,}. {remedy}"
+        )
+    places: defaultdict[str, list[int]] = defaultdict(list)
+    for row in reversed(range(len(ours))):
+        places[ours[row]].append(row)
+    return np.array([places[one].pop() for one in theirs])
+
+
+def _refuse_other_stimuli(ours: Ids, theirs: Ids, item: Side, reference: Side) -> None:
+    """Refuse ids that differ, unless that leaves open whether the stimuli do.
+
+    It is left open by digests, by a count of rows, and by names that we found ourselves and that have nothing in
+    common, since each recording may have its own.
+    """
+    mine, others = set(ours.values), set(theirs.values)
+    if mine == others or {ours.kind, theirs.kind} & {"content", "coordinate"}:
+        return
+    stated = ours.kind == theirs.kind != "name"
+    if not stated and (mine.isdisjoint(others) or is_count(ours.values) or is_count(theirs.values)):
+        return
+    only = [
+        f"only {owner.label!r} has {_shown(sorted(extra))}"
+        for owner, extra in ((item, mine - others), (reference, others - mine))
+        if extra
+    ]
+    remedy = "Keep the stimuli that they share, and drop the other rows."
+    if ours.kind == theirs.kind != "label" and stated:
+        remedy = "Extract both from the same inputs."
+    # Position is no remedy for two different sets of stimuli, so it is named only where the ids look like a side's own.
+    if len(ours.values) == len(theirs.values) and (mine.isdisjoint(others) or _is_clock(ours) & _is_clock(theirs)):
+        remedy += f" Only if these are other names or times for the same stimuli in the same order, {BY_POSITION}."
+    raise InputError(
+        f"Rows are matched by {ours.name}, and the stimuli differ: {'; '.join(only)}. {remedy} "
+        f"{_shapes(item, reference)}"
+    )
+
+
+def _is_clock(ids: Ids) -> bool:
+    """Whether the ids are numbers that rise in nearly equal steps."""
+    try:
+        steps = np.diff([float(one) for one in ids.values])
+    except ValueError:
+        return False
+    return bool(len(steps) and steps.min() > 0.8 * steps.max() > 0)
+
+
+def note_doubt(item: Side, reference: Side) -> None:
+    """Warn that rows whose ids have nothing in common were matched by position, if they might have had."""
+    for ours, theirs in _comparable(item.rows, reference.rows):
+        if not _same_stimuli(ours, theirs):
+            what = (
+                "come from model inputs that differ from"
+                if ours.kind == "content"
+                else f"have ids (by {ours.name}) that differ from"
+            )
+            examples = "" if ours.kind == "content" else f", which start {_shown(theirs.values[:2])}"
+            note(
+                f"Rows that {what} those of {reference.label!r}{examples}, were matched by position. Check that they "
+                f"are the same stimuli in the same order. To say that they are, {BY_POSITION}.",
+                item.label,
+            )
+            return
+
+
+def _comparable(first: Rows, second: Rows) -> Iterator[tuple[Ids, Ids]]:
+    """The pairs of ids that could have agreed. A digest agrees with no name, and a count of rows names nothing."""
+    for ours in first.ids:
+        for theirs in second.ids:
+            named = ours.trusted and theirs.trusted and "content" not in (ours.kind, theirs.kind)
+            if ours.name == theirs.name or (named and not is_count(ours.values) and not is_count(theirs.values)):
+                yield ours, theirs
+
+
+def require_same_inputs(item: Side, other: Side) -> None:
+    """For an item whose rows cannot be reordered: refuse another that has other texts, or another order."""
+    assert item.rows.inputs is not None
+    ours = tuple(dict.fromkeys(item.rows.inputs.values))
+    for ids in filter(None, (*other.rows.ids, other.rows.inputs)):
+        if ids.kind == item.rows.inputs.kind and (theirs := tuple(dict.fromkeys(ids.values))) != ours:
+            _refuse_other_stimuli(ids._replace(values=ours), ids._replace(values=theirs), item, other)
+            first = next(one for one, rival in zip(ours, theirs, strict=True) if one != rival)
+            raise InputError(
+                f"{item.label!r} and {other.label!r} have their texts in different orders, starting at "
+                f"{_shown([first])}, and {item.label!r} does not record which rows are whose tokens. Extract it again."
+            )
+
+
+def require_equal_counts(item: Side, reference: Side) -> None:
+    if item.shape[0] != reference.shape[0]:
+        raise InputError(
+            f"{item.label!r} has {counted(item.shape[0], 'stimulus (row)', 'stimuli (rows)')}, but "
+            f"{reference.label!r} has {reference.shape[0]:,}. Rows must be the same stimuli in the same "
+            f"order. {_shapes(item, reference)}"
+        )
+
+
+def _shown(ids: Labels | list[str]) -> str:
+    return listing((one if len(one) <= _SHOWN else f"{one[:_SHOWN]}…" for one in ids), 4)
+
+
+def _shapes(item: Side, reference: Side) -> str:
+    """The end of an error about rows that differ: both shapes, and the remedies that they suggest."""
+    text = f"Their shapes are {item.shape} and {reference.shape}"
+    differ = item.shape[0] != reference.shape[0]
+    if any(side.rows.tokens for side in (item, reference)):
+        return f"{text}. {_TOKENS if differ else ''}".rstrip()
+    # A pattern often catches files that lie beside the responses.
+    stray = " If a file is not a recording, leave it out with exclude= (--exclude)." * (item.source is not None)
+    extracted = any(ids.kind in MODEL_INPUTS for side in (item, reference) for ids in side.rows.ids)
+    if len(item.shape) == len(reference.shape) == 2 and differ:
+        for who, fits in (
+            (repr(item.label), item.shape[1] == reference.shape[0]),
+            (repr(reference.label), reference.shape[1] == item.shape[0]),
+            ("both", item.shape[1] == reference.shape[1] and not extracted),
+        ):
+            if fits:
+                return (
+                    f"{text}: if the neurons of {who} are in rows, pass transpose=True to sm.read "
+                    f"(--transpose on the command line), or use .T.{stray}"
+                )
+    return f"{text}.{stray}"
