@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn, TypeVar
 
+from shapemetrics.support.checks import is_a
 from shapemetrics.support.errors import InputError
 
 T = TypeVar("T")
@@ -90,6 +91,9 @@ def describe(value: object) -> Any:
     if isinstance(value, Spec) and is_built_in(value):
         options = {field.name: describe(getattr(value, field.name)) for field in option_fields(value)}
         return {"name": _SAVED_NAMES[type(value)], "options": options}
+    # Before NumPy 2.2, a ufunc has only a plain name.
+    if is_a(value, "numpy", "ufunc") and not hasattr(value, "__qualname__"):
+        return {"user_code": f"numpy.{value.__name__}"}  # type: ignore[attr-defined]
     named: Any = value if hasattr(value, "__qualname__") else type(value)
     return {"user_code": f"{getattr(named, '__module__', None) or 'builtins'}.{named.__qualname__}"}
 

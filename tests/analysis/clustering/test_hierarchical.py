@@ -40,7 +40,9 @@ def test_planted_clusters_are_recovered(linkage, n_clusters):
 def test_cuts_agree_with_scipy_and_silhouettes_with_their_definition(linkage, n_clusters):
     found = sm.cluster(M, n_clusters=n_clusters, linkage=linkage)
     np.testing.assert_allclose(found.linkage, hierarchy.linkage(POINTS, linkage))
-    assert adjusted_rand_score(found.assignments, hierarchy.fcluster(found.linkage, n_clusters, "maxclust")) == 1
+    # SciPy 1.14's 'maxclust' gives one cluster too few at 24, so cut at the height of the last merge that is made.
+    expected = hierarchy.fcluster(found.linkage, found.linkage[-n_clusters, 2], "distance")
+    assert (adjusted_rand_score(found.assignments, expected), expected.max()) == (1, n_clusters)
     assert found.silhouette == pytest.approx(literal_silhouette(M, found.assignments), rel=1e-12)
 
 
