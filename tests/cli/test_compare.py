@@ -29,6 +29,7 @@ def test_the_results(compare, tmp_path):
     assert (outcome.status, outcome.err) == (0, "")
     pairs = sorted((D[a, b], a, b) for a, b in itertools.combinations(NETWORKS, 2))
     assert outcome.out.splitlines()[:-1] == [
+        "Rows are matched by position.",
         "3 representations: 40 stimuli, 3 to 5 neurons",
         "3 distances under Procrustes(), in radians",
         f"  mean      {np.mean([pair[0] for pair in pairs]):#.3g}",
@@ -122,7 +123,7 @@ def test_a_long_run_resumes_without_being_asked(compare, tmp_path, monkeypatch):
 @pytest.mark.parametrize("flags", [[], ["--folds", 3]])
 def test_a_dry_run_writes_nothing(compare, tmp_path, flags):
     outcome = compare("--dry-run", *flags)
-    assert [line.split()[0] for line in outcome.out.splitlines()] == ["Pairs", "Memory", "Disk", "Time"]
+    assert [line.split()[0] for line in outcome.out.splitlines()] == ["Pairs", "Memory", "Disk", "Time", "Rows"]
     assert outcome.out.startswith("Pairs   3, among 3 representations\n")
     assert not (tmp_path / "out").exists()
 

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
-from shapemetrics import InputError, ShapeWarning
+from shapemetrics import InputError
 from shapemetrics.core.matching import read_pair
 from shapemetrics.core.representation import represent
 
@@ -85,5 +85,4 @@ def test_a_list_of_tensors_that_require_grad():
 def test_labels_left_among_the_columns():
     with pytest.raises(InputError, match="index_col=0"):
         represent(pd.DataFrame(X).reset_index(names="Unnamed: 0"), "X")
-    with pytest.warns(ShapeWarning, match="'stimulus_id' is taken as a neuron"):
-        represent(pd.DataFrame(X).assign(stimulus_id=range(4)), "X")
+    assert represent(pd.DataFrame(X).assign(stimulus_id=range(4, 8)), "X").stimuli == ("4", "5", "6", "7")

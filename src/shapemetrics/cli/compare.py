@@ -13,6 +13,7 @@ from shapemetrics.cli.flags.running import RunningFlags
 from shapemetrics.cli.flags.uncertainty import UncertaintyFlags
 from shapemetrics.cli.guesses import warn_of_guesses
 from shapemetrics.cli.results import check_folder, claimed, print_summary, write_results
+from shapemetrics.cli.summary import print_reading
 from shapemetrics.core.collection import Collection, entries
 from shapemetrics.engine.forecast import Forecast
 from shapemetrics.engine.load import load_distances
@@ -58,7 +59,9 @@ def compare(
 
     with nullcontext() if out is None or running.dry_run else claimed(out):
         with collected() as notes, running.execution(out) as execution:
-            networks, table = _recordings(paths, reading, facts)
+            networks, listed, passed = reading.read(paths, facts.metadata)
+            networks, table = _select(networks, reading, facts)
+            listed = [one for one in listed if one.label in networks]
             if running.reuse is not None and metric == MetricFlags():
                 chosen = load_distances(running.reuse).metric
             else:
@@ -69,6 +72,7 @@ def compare(
                 _print_forecast(
                     uncertainty.forecast(problem, execution), len(networks), checkpoint=not running.no_checkpoint
                 )
+                print_reading(listed, problem.items, passed)
                 return
             result = uncertainty.solve(problem, execution, random_state)
 
@@ -76,12 +80,12 @@ def compare(
         written = write_results(result if table is None else result.with_metadata(table), out, report=report)
         if finished := running.own_checkpoint(out):
             finished.unlink(missing_ok=True)
+    print_reading(listed, problem.items, passed)
     print_summary(result, written)
 
 
-def _recordings(paths: tuple[str, ...], reading: ReadOptions, facts: MetadataFlags) -> tuple[Collection, Any]:
+def _select(networks: Collection, reading: ReadOptions, facts: MetadataFlags) -> tuple[Collection, Any]:
     """The recordings to compare, and any table of metadata."""
-    networks = reading.read(paths, facts.metadata)
     sources = {label: entry.source for label, entry in entries(networks).items()}
     warn_of_guesses(sources.values(), [reading.conditions, facts.metadata], reading.encoding)
     table = facts.table(networks.labels, sources, encoding=reading.encoding)

@@ -5,7 +5,8 @@ from itertools import groupby
 
 from shapemetrics.cli.flags.reading import ReadOptions
 from shapemetrics.cli.guesses import warn_of_guesses
-from shapemetrics.core.matching import Item, describe_matching, list_items, match_rows
+from shapemetrics.cli.summary import print_reading, printable
+from shapemetrics.core.matching import Item, list_items, match_rows
 from shapemetrics.sources.format import LabelledEntry
 from shapemetrics.sources.read import collect, entries_in, files_and_options
 from shapemetrics.support.errors import InputError, counted
@@ -29,7 +30,7 @@ def inspect(*paths: str, reading: ReadOptions = ReadOptions(), values: bool = Fa
     """
     if not paths:
         raise InputError("Name the files, folders or globs to inspect.")
-    files, options = files_and_options(paths, **reading.arguments())
+    files, options, passed = files_and_options(paths, **reading.arguments())
     found: list[LabelledEntry] = []
     errors = []
     for label, path in files:
@@ -48,12 +49,14 @@ def inspect(*paths: str, reading: ReadOptions = ReadOptions(), values: bool = Fa
             items.append(item)
         except InputError as error:
             errors.append(str(error))
+    matched: list[Item] = []
     if items:
         _show(items, {one.label: one.description for one in found})
         try:
-            print(_printable(describe_matching(match_rows(items))))
+            matched = match_rows(items)
         except InputError as error:
             errors.append(str(error))
+    print_reading(found, matched, passed)
     if errors:
         rest = [f"... and {counted(len(errors) - _SHOWN, 'more problem')}."] * (len(errors) > _SHOWN)
         raise InputError("\nerror: ".join(errors[:_SHOWN] + rest))
@@ -63,12 +66,8 @@ def _show(items: list[Item], how: dict[str, str]) -> None:
     width = min(max(len(item.label) for item in items), 60)
     for text, group in groupby(items, key=lambda item: how[item.label]):
         for item in group:
-            print(f"{_printable(item.label):<{width}}  {' × '.join(map(str, item.shape))}")
-        print(f"    read as: {_printable(text)}")
+            print(f"{printable(item.label):<{width}}  {' × '.join(map(str, item.shape))}")
+        print(f"    read as: {printable(text)}")
     size = format_size(sum(8 * math.prod(item.shape) for item in items))
     print(f"\n{counted(len(items), 'representation')}, {size} in float64.")
     print("Shapes are stimuli × neurons or, for trials, stimuli × most repeats × neurons.")
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)

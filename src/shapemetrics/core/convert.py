@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.coordinates import rows_of
+from shapemetrics.core.frames import check_columns, labelled_frame
 from shapemetrics.core.labels import label_text
 from shapemetrics.core.rows import Rows
 from shapemetrics.numerics.linalg import EPS
@@ -14,12 +15,12 @@ from shapemetrics.support.checks import is_a
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.files import is_path
 from shapemetrics.support.memory import require_memory
-from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
 
 # Sums of products of two such numbers neither overflow nor lose digits to underflow.
 _MAGNITUDES = (1e-100, 1e100)
 _ENDING = r"(s|es)?[_ ]?(ids?|index|idx|name)?"
+# Axes that are moved by their names. Other words for stimuli and neurons, such as 'image', leave them in their order.
 _STIMULUS = re.compile(rf"(stimulus|stimuli|stim|condition){_ENDING}", re.IGNORECASE)
 _NEURON = re.compile(rf"(neuron|neuroid|unit|cell|roi|voxel|channel|feature){_ENDING}", re.IGNORECASE)
 
@@ -29,10 +30,15 @@ def known_rows(data: Any) -> Rows:
     return rows_of(_stimuli_first(data))
 
 
+def index_labels(data: Any) -> tuple[str, ...] | None:
+    """The labels of the rows, by a data frame's index even where one of its columns names the stimuli."""
+    return (rows_of(data) if is_a(data, "pandas", "DataFrame") else known_rows(data)).labels
+
+
 def column_labels(data: Any) -> tuple[str, ...] | None:
     """The labels of the neurons of a pandas or xarray object."""
     if is_a(data, "pandas", "DataFrame"):
-        return tuple(map(label_text, data.columns))
+        return tuple(map(label_text, labelled_frame(data).columns))
     if is_a(data, "xarray", "DataArray") and data.ndim > 1:
         last = _stimuli_first(data).dims[-1]
         return tuple(map(label_text, data.indexes[last])) if last in data.indexes else None
@@ -52,7 +58,7 @@ def to_numpy(data: Any, label: str) -> tuple[Array, float]:
     elif isinstance(data, list | tuple):
         data = [tensor_values(row, label) if is_a(row, "torch", "Tensor") else row for row in data]
     if is_a(data, "pandas", "DataFrame", "Series"):
-        return _from_pandas(data.to_frame() if data.ndim == 1 else data, label, data.shape)
+        return _from_pandas(data, label)
     if is_a(data, "scipy.sparse", "sparray", "spmatrix"):
         _require_dense(data.shape, label)
         data = data.toarray()
@@ -119,6 +125,9 @@ def check_finite(values: Array, label: str, *, padded: bool = False) -> None:
 
 
 def _stimuli_first(data: Any) -> Any:
+    """The data with the stimuli along the first axis, and their labels in its index."""
+    if is_a(data, "pandas", "DataFrame"):
+        return labelled_frame(data)
     if is_a(data, "xarray", "DataArray"):
         named = [name for name in data.dims if _STIMULUS.fullmatch(str(name))]
         # Feature maps keep their order, which the convolutional metric's layout describes.
@@ -151,7 +160,8 @@ def _epsilon(dtype: np.dtype[Any], label: str) -> float:
     )
 
 
-def _from_pandas(frame: Any, label: str, shape: Shape) -> tuple[Array, float]:
+def _from_pandas(data: Any, label: str) -> tuple[Array, float]:
+    frame = data.to_frame() if data.ndim == 1 else data
     dtypes = list(frame.dtypes)
     others = [name for name, dtype in zip(frame.columns, dtypes, strict=True) if dtype.kind not in "biufc"]
     if others:
@@ -164,9 +174,11 @@ def _from_pandas(frame: Any, label: str, shape: Shape) -> tuple[Array, float]:
             f"{label!r} has a column 'Unnamed: 0', which is how pandas reads back a saved index. Read the file with "
             "index_col=0 or with sm.read; if the column is a neuron, rename it."
         )
-    if labels := [name for name in frame.columns if isinstance(name, str) and _STIMULUS.fullmatch(name)]:
-        note(f"The column {labels[0]!r} is taken as a neuron. If it labels the rows, move it with .set_index().", label)
+    if data.ndim == 2:
+        check_columns(frame, label)
+        data = labelled_frame(frame)
+        dtypes = list(data.dtypes)
     # Nullable and sparse columns wrap a NumPy type.
     plain = {np.dtype(getattr(d, "numpy_dtype", getattr(d, "subtype", d))) for d in set(dtypes)}
     eps = max((_epsilon(dtype, label) for dtype in plain), default=EPS)
-    return frame.to_numpy(dtype=np.float64, na_value=np.nan).reshape(shape), eps
+    return data.to_numpy(dtype=np.float64, na_value=np.nan), eps

@@ -4,21 +4,22 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from shapemetrics.core.columns import MEDIA, MOMENT, REPEAT, STIMULUS, without_time
 from shapemetrics.core.labels import label_text
-from shapemetrics.core.rows import Ids, Labels, Responses, Rows, stimuli_of_bins
+from shapemetrics.core.rows import Ids, Labels, Responses, Rows
 from shapemetrics.support.checks import is_a
 
-# The key in a data frame's `attrs` that says how many trailing parts of its labels give the time, as in 'left/0'.
+# Keys in the `attrs` of a data frame that was read from a file: which parts of its labels give the time, and how many
+# columns it had then, all of which are neurons whatever they are called.
 TIME_LEVELS = "shapemetrics_time_levels"
+NEURON_COUNT = "shapemetrics_neurons"
 
 _STIMULUS = re.compile(
-    r"(stimulus|stimuli|stim|condition|image|img|odou?r|odorant|movie|video|clip|sound|sentence|item)s?"
-    r"[_ ]?(?P<id>ids?|index|idx|name|label|number)?",
-    re.IGNORECASE,
+    rf"({'|'.join(STIMULUS + MEDIA)})s?[_ ]?(?P<id>ids?|index|idx|name|label|number)?", re.IGNORECASE
 )
 # What tells apart the rows of one stimulus.
-_TIME = re.compile(r"(time|bin|frame|token)s?[_ ]?(bin|point|step|id|index|idx|start|end|s|ms)*", re.IGNORECASE)
-_REPEAT = re.compile(r"(rep|repeat|repetition|trial|presentation)s?[_ ]?(id|index|idx|number)?", re.IGNORECASE)
+_TIME = MOMENT
+_REPEAT = re.compile(rf"({'|'.join(REPEAT)}|presentation)s?[_ ]?(id|index|idx|number)?", re.IGNORECASE)
 
 
 def rows_of(data: Any) -> Rows:
@@ -26,8 +27,8 @@ def rows_of(data: Any) -> Rows:
     if isinstance(data, Responses):
         return data.rows
     if is_a(data, "pandas", "DataFrame", "Series"):
-        labels, levels = _texts(data.index), data.attrs.get(TIME_LEVELS)
-        return Rows.labelled(labels, stimuli_of_bins(labels, levels) if levels else _groups_in_index(data.index))
+        labels, levels = _texts(data.index), data.attrs.get(TIME_LEVELS, ())
+        return Rows.labelled(labels, without_time(labels, levels) or _groups_in_index(data.index))
     if not (is_a(data, "xarray", "DataArray") and data.ndim):
         return Rows()
     axis = data.dims[0]

@@ -66,6 +66,17 @@ class Signature:
 
 
 @dataclass(frozen=True)
+class Columns:
+    """What became of a table's columns. Each goes by its name or, without one, by its number from 1."""
+
+    neurons: tuple[str | int, ...]
+    labels: tuple[str | int, ...] = ()
+    ignored: tuple[str | int, ...] = ()
+    # What the neurons are, where each is not a column.
+    neurons_are: str = "columns"
+
+
+@dataclass(frozen=True)
 class LabelledEntry:
     """One representation in a file, listed but not loaded."""
 
@@ -75,6 +86,7 @@ class LabelledEntry:
     description: str
     # Its rows are labelled only by a nameless count, as pandas and R write by default.
     numbered: bool = False
+    columns: Columns | None = None
 
 
 @dataclass(frozen=True)

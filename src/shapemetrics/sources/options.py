@@ -94,6 +94,7 @@ class Options:
     header: bool | None = None
     index: bool | str | None = None
     columns: tuple[tuple[str, tuple[str, ...]], ...] | None = None
+    neurons: tuple[str, ...] = ()
     dialect: Dialect = field(default_factory=Dialect)
     trials_table: str | None = None
     event: str | None = None
@@ -135,6 +136,7 @@ def check_options(given: Mapping[str, Any]) -> Options:
         header=None if given["header"] is None else check_flag("header", given["header"]),
         index=given["index"] if isinstance(given["index"], bool) else text("index"),
         columns=_columns(given["columns"]),
+        neurons=texts("neurons", given["neurons"]),
         dialect=dialect,
         trials_table=text("trials_table"),
         event=text("event"),

@@ -15,20 +15,25 @@ from shapemetrics.support.notes import note
 
 # The names of files that are often kept beside the recordings, and are never one of them.
 _NOT_RECORDINGS = ("metadata", "distances")
+# What our own commands leave beside recordings, which nobody need be told is passed over.
+_OUR_OWN = ("extraction.json", "report.html", "checkpoint.sqlite", "distances.csv", "distances.npz")
 
 
 def find_files(
     paths: Sequence[str], exclude: Sequence[str] = (), companions: Sequence[Path] = ()
-) -> list[tuple[str, Path]]:
-    """Each file with its label, in natural order of the labels, except that extracted layers are in running order.
+) -> tuple[list[tuple[str, Path]], list[Path]]:
+    """Each file with its label, and the files in the same folders and globs that are passed over.
 
+    Labels are in natural order, except that extracted layers are in running order.
     `companions` are the files of metadata or conditions, which are left out wherever they lie.
     """
     known = [path for path in companions if path.is_file()]
     files: dict[str, Path] = {}
+    others: set[Path] = set()
     for given in paths:
-        found = [(name, path) for name, path in _expand(given, known) if not _excluded(path, exclude)]
-        for name, path in found:
+        found, unused = _expand(given, known)
+        others.update(path for path in unused if path.name not in _OUR_OWN and not _excluded(path, exclude))
+        for name, path in ((name, path) for name, path in found if not _excluded(path, exclude)):
             label = name.with_name(without_ending(name.name)).as_posix()
             if label in files and not files[label].samefile(path):
                 raise InputError(
@@ -37,8 +42,16 @@ def find_files(
                     "sm.concat joins collections under prefixes."
                 )
             files[label] = path
+    passed = sorted(others - set(files.values()), key=lambda path: natural_key(str(path)))
     if not files and not exclude:
         raise InputError(f"There is no recording beside {listing(map(str, known))}. Name the files of responses.")
+    if not files and passed:
+        raise InputError(
+            f"The patterns {listing(exclude)} leave only {listing(map(str, passed), 4)}. The formats that can be read "
+            f"are {known_formats()}: save the responses in one of them, or exclude fewer."
+            + " To read a .txt file that lies beside other formats, name it."
+            * any(map(claimed_format, passed))
+        )
     if not files:
         raise InputError(f"Every file is left out by the patterns {listing(exclude)}. Exclude fewer.")
     layer_order = {
@@ -51,7 +64,7 @@ def find_files(
         place = layer_order[files[label].parent].get(files[label].name)
         return natural_key(label if place is None else f"{label[: label.rfind('/') + 1]}{place}")
 
-    return [(label, files[label]) for label in sorted(files, key=order)]
+    return [(label, files[label]) for label in sorted(files, key=order)], passed
 
 
 def _excluded(path: Path, patterns: Sequence[str]) -> bool:
@@ -63,15 +76,15 @@ def _is_among(path: Path, files: Sequence[Path]) -> bool:
     return bool(files) and path.exists() and any(map(path.samefile, files))
 
 
-def _expand(given: str, companions: Sequence[Path]) -> list[tuple[Path, Path]]:
-    """The files that one argument stands for, each after the part of its path that labels it."""
+def _expand(given: str, companions: Sequence[Path]) -> tuple[list[tuple[Path, Path]], set[Path]]:
+    """The files that one argument stands for, each after the part of its path that labels it, and those unused."""
     path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path.expanduser raises on '~$book.xlsx')
     if given and folder_format(path):
-        return [(Path(path.resolve().name if path.name in ("", "..") else given), path)]
+        return [(Path(path.resolve().name if path.name in ("", "..") else given), path)], set()
     if given and path.is_dir():
         root, files = path, list(walk(path, folder_format))
     elif path.is_file():
-        return [] if _is_among(path, companions) else [(Path(given), path)]
+        return [] if _is_among(path, companions) else [(Path(given), path)], set()
     elif is_pattern(given):
         root, files = _glob(path)
     else:
@@ -96,7 +109,8 @@ def _expand(given: str, companions: Sequence[Path]) -> list[tuple[Path, Path]]:
         usable = [file for file in usable if file not in aside]
         if unexpected := sorted(str(file) for file in aside if without_ending(file.name).lower() != "metadata"):
             note(f"Left out, as unlikely to hold responses: {listing(unexpected, 3)}. To read such a file, name it.")
-    return [(file.relative_to(root), file) for file in usable]
+    unused = {file for file in set(files).difference(usable) if not _is_among(file, companions)}
+    return [(file.relative_to(root), file) for file in usable], unused
 
 
 def _glob(pattern: Path) -> tuple[Path, list[Path]]:

@@ -12,6 +12,7 @@ from shapemetrics.core.collection import Collection, Entry
 from shapemetrics.core.labels import unique_labels
 from shapemetrics.core.representation import without_ids
 from shapemetrics.core.rows import Labels
+from shapemetrics.core.trials import in_order, note_lookalikes
 from shapemetrics.sources.conditions import labels_from
 from shapemetrics.sources.files import forget, reading
 from shapemetrics.sources.format import LabelledEntry
@@ -37,6 +38,7 @@ def read(
     header: bool | None = None,
     index: bool | str | None = None,
     columns: str | Mapping[str, str | Sequence[str]] | None = None,
+    neurons: str | Sequence[str] = (),
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -86,6 +88,9 @@ def read(
     columns : mapping or str, optional
         For a long table, the columns that hold the stimulus, neuron and value, and any that hold the recording,
         repeat and time: ``{"stimulus": "odour", "recording": ["mouse", "area"]}``.
+    neurons : str or sequence of str
+        Names or patterns of a table's response columns, such as 'Mean*'. Other columns of numbers are ignored,
+        unless they label the rows. In a long or transposed table, they pick among the neurons' labels.
     separator, decimal, encoding : str, optional
         Of a text table. By default they are found from the file.
     skip_rows : int
@@ -121,13 +126,17 @@ def read(
     (20, 10)
     """
     given = dict(locals())
-    return read_files(*files_and_options(**given))
+    files, options, _ = files_and_options(**given)
+    return read_files(files, options)[0]
 
 
 def files_and_options(
     paths: Any, companions: Sequence[Path] = (), **given: Any
-) -> tuple[list[tuple[str, Path]], Options]:
-    """The labelled files and the checked options, from every argument of `read`. `companions` are left out."""
+) -> tuple[list[tuple[str, Path]], Options, list[Path]]:
+    """The labelled files, the checked options and the files passed over, from every argument of `read`.
+
+    `companions` are left out, and do not count as passed over.
+    """
     names = [paths] if isinstance(paths, str | os.PathLike) or not hasattr(paths, "__iter__") else list(paths)
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):
         raise InputError("read takes a file, a folder or a glob, or a list of them. Arrays in memory need no reading.")
@@ -137,14 +146,16 @@ def files_and_options(
         conditions = Path(conditions)
     if isinstance(conditions, os.PathLike):
         companions = [*companions, Path(conditions)]
-    files = find_files([os.fspath(name) for name in names], options.exclude, companions)
+    files, passed = find_files([os.fspath(name) for name in names], options.exclude, companions)
     changed = [field.name for field in fields(Options) if getattr(options, field.name) != field.default]
     _check_options_apply(changed + ["conditions"] * (conditions is not None), [path for _, path in files])
     if conditions is None or isinstance(conditions, str):
-        return files, replace(options, conditions=conditions)
-    if isinstance(conditions, os.PathLike):
-        return files, replace(options, condition_labels=labels_in_file(Path(conditions), options))
-    return files, replace(options, condition_labels=labels_from(conditions, "conditions"))
+        return files, replace(options, conditions=conditions), passed
+    if not isinstance(conditions, os.PathLike):
+        return files, replace(options, condition_labels=labels_from(conditions, "conditions")), passed
+    labels = labels_in_file(Path(conditions), options)
+    note_lookalikes(in_order(set(labels)), Path(conditions).name)
+    return files, replace(options, condition_labels=labels), passed
 
 
 def _check_options_apply(names: Sequence[str], paths: Sequence[Path]) -> None:
@@ -170,10 +181,12 @@ def labels_in_file(path: Path, options: Options) -> Labels:
         return format.label_reader(path, options)
 
 
-def read_files(files: Sequence[tuple[str, Path]], options: Options) -> Collection:
-    networks = collect([one for label, path in files for one in entries_in(label, path, options)], options)
+def read_files(files: Sequence[tuple[str, Path]], options: Options) -> tuple[Collection, list[LabelledEntry]]:
+    """The collection, and what the readers said of each of its entries."""
+    listed = [one for label, path in files for one in entries_in(label, path, options)]
+    networks = collect(listed, options)
     weakref.finalize(networks, forget, {path.absolute() for _, path in files})
-    return networks
+    return networks, listed
 
 
 def entries_in(label: str, path: Path, options: Options) -> list[LabelledEntry]:

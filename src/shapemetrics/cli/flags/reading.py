@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from shapemetrics.core.collection import Collection
+from shapemetrics.sources.format import LabelledEntry
 from shapemetrics.sources.options import MAX_ARRAYS, MAX_DEPTH, MAX_SIZE
 from shapemetrics.sources.read import files_and_options, read_files
 from shapemetrics.support.notes import warns_once
@@ -51,6 +52,8 @@ class ReadOptions:
     columns
         The columns of a long table, as in recording=mouse+area,stimulus=odour,neuron=roi,value=dff. The other
         roles are repeat and time.
+    neurons
+        A name or pattern for the columns of responses, as in 'Mean*'. May be repeated.
     separator
         The character between cells, or tab or space. Found from the file by default.
     decimal
@@ -88,6 +91,7 @@ class ReadOptions:
     header: Annotated[Literal["yes", "no"] | None, _TABLES] = None
     index: Annotated[str | None, _TABLES] = None
     columns: Annotated[str | None, _TABLES] = None
+    neurons: Annotated[list[str] | None, _TABLES] = None
     separator: Annotated[str | None, _TABLES] = None
     decimal: Annotated[str | None, _TABLES] = None
     encoding: Annotated[str | None, _TABLES] = None
@@ -104,10 +108,13 @@ class ReadOptions:
         """The keyword arguments of `sm.read`."""
         values = asdict(self)
         values |= {name: _ANSWERS.get(values[name], values[name]) for name in ("header", "index")}
-        return values | {name: values[name] or () for name in ("exclude", "unit_filter", "trial_filter")}
+        return values | {name: values[name] or () for name in ("exclude", "neurons", "unit_filter", "trial_filter")}
 
     @warns_once
-    def read(self, paths: Sequence[str], metadata: Path | None = None) -> Collection:
-        """The recordings. The table of `metadata` is not one, wherever it lies."""
+    def read(
+        self, paths: Sequence[str], metadata: Path | None = None
+    ) -> tuple[Collection, list[LabelledEntry], list[Path]]:
+        """The recordings, how each is read, and the files passed over. The table of `metadata` is none of these."""
         companions = [] if metadata is None else [metadata.expanduser()]
-        return read_files(*files_and_options(paths, companions, **self.arguments()))
+        files, options, passed = files_and_options(paths, companions, **self.arguments())
+        return *read_files(files, options), passed

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from shapemetrics.core.columns import name_key
 from shapemetrics.core.labels import label_text
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array
@@ -43,6 +44,11 @@ def clean(cell: str) -> str:
     if cell.startswith('="') and cell.endswith('"'):
         return cell[2:-1]
     return cell[1:] if re.match(r"'([=+\-@]|[\d.,]+$)", cell) else cell
+
+
+def cell_key(cell: str) -> str:
+    """A cell as a column's name, in the form that the vocabulary has."""
+    return name_key(clean(cell))
 
 
 def is_blank(cell: str) -> bool:

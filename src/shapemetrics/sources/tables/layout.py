@@ -4,26 +4,30 @@ Where a row could be either a header or responses, reading stops with an error t
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
+from shapemetrics.core.columns import LEADING, NEURON, STIMULUS, TIME, counts_up, is_whole, looks_like_labels
 from shapemetrics.sources.options import Options
-from shapemetrics.sources.tables.cells import NUMBER_WITH_UNIT, find_decimal, is_blank, is_number, is_text, numbers
-from shapemetrics.sources.tables.columns import (
-    LEADING,
-    NEURON,
-    STIMULUS,
-    TIME,
-    counts_up,
-    find_columns,
-    is_whole,
-    looks_like_labels,
-    name_key,
+from shapemetrics.sources.tables.cells import (
+    NUMBER_WITH_UNIT,
+    cell_key,
+    find_decimal,
+    is_blank,
+    is_number,
+    is_text,
+    numbers,
 )
+from shapemetrics.sources.tables.columns import find_columns
 from shapemetrics.sources.tables.sheets import Row
 from shapemetrics.sources.tables.table import Grid
-from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
+
+# What a row of the header may say of each cell that was found in a movie.
+_STATUSES = {"accepted", "undecided", "rejected"}
 
 
 @dataclass(frozen=True)
@@ -73,14 +77,35 @@ def find_layout(grid: Grid, options: Options) -> Layout:
         header, rows, sample = [cell * (k not in text) for k, cell in enumerate(rows[0].cells)], rows[1:], sample[1:]
     # Below a header of several levels, pandas gives the name of its index a row of its own.
     lone = len(rows) > 1 and len(rows[0].cells) == 1 < grid.width
-    if header and lone and name_key(rows[0].cells[0]) in LEADING:
+    if header and lone and cell_key(rows[0].cells[0]) in LEADING:
         header, rows = [rows[0].cells[0], *header[1:]], rows[1:]
     width = max(grid.width, len(header or ()))
     if header is not None:
         header = header + [""] * (width - len(header))
     labels, values, empty = find_columns(header, rows, sample, text, width, options)
+    for row in filter(_is_status, grid.head[:start]):
+        values = _without_rejected(values, row, options)
     like_data = header is not None and width < 6 and all(map(is_number, header)) and is_whole(sample)
     return Layout(header, rows[0].line, width, labels, values, empty, decimal, None if like_data else header)
+
+
+def _is_status(row: Row) -> bool:
+    return len(row.cells) > 1 and {cell.lower() for cell in row.cells[1:] if cell} <= _STATUSES
+
+
+def _without_rejected(values: list[int], status: Row, options: Options) -> list[int]:
+    """The columns of responses, less those that this row calls rejected, unless --neurons has picked them."""
+    rejected = {k: None for k in values if k < len(status.cells) and status.cells[k].lower() == "rejected"}
+    if not rejected or options.transpose:
+        return values
+    marked = f"marks {counted(len(rejected), 'neuron')} of {len(values):,} as rejected"
+    if options.neurons:
+        note(f"A table {marked}, but --neurons (neurons=) picks them, so they were read.")
+        return values
+    if len(rejected) == len(values):
+        raise InputError(f"Line {status.line} {marked}. Leave it out with --exclude, or keep them with --neurons '*'.")
+    note(f"A table {marked}, and they were left out. To keep them, pass --neurons '*' (neurons=).")
+    return [k for k in values if k not in rejected]
 
 
 def _is_second_level(header: list[str], rows: list[Row], sample: Array, text: set[int], options: Options) -> bool:
@@ -90,9 +115,10 @@ def _is_second_level(header: list[str], rows: list[Row], sample: Array, text: se
         return False
     columns = [k for k in range(len(cells)) if k not in text and cells[k]]
     above = [header[k] if k < len(header) else "" for k in columns]
-    if len(set(filter(None, above))) == len(above):
+    # The corner above a count of the rows is empty, and is no sign of merged cells.
+    if len(set(filter(None, above))) == len(above) - (not header[0] and 0 in columns and cells[0].isdigit()):
         return False
-    if 0 in text and (not cells[0] or name_key(cells[0]) in (*NEURON, *STIMULUS, *TIME)):
+    if 0 in text and (not cells[0] or cell_key(cells[0]) in (*NEURON, *STIMULUS, *TIME)):
         return True
     line, below = sample[0, columns], sample[1:, columns]
     told_apart = len(set(zip(above, line, strict=True))) == len(columns) and is_whole(line)
@@ -115,10 +141,14 @@ def _text_columns(rows: list[Row]) -> set[int]:
 def _text_header(grid: Grid, text: set[int], options: Options) -> tuple[list[str] | None, int]:
     """The row of names, if there is one, and how many rows stand above the first row of numbers."""
     head, width = grid.head, grid.width
+    above = next((row for row, below in pairwise(head) if width in (len(row.cells), len(below.cells))), None)
 
     def is_names(row: Row) -> bool:
         if len(row.cells) == width - 1 > 1 and row.cells == list(map(str, range(width - 1))):
             return grid.sheet.separator == " "  # The corner that pandas leaves empty is lost among spaces.
+        # R writes no corner, so that names such as 17 show by standing one short above the first full row.
+        if row == above and len(row.cells) == width - 1 > 1 and all(map(is_number, row.cells)):
+            return bool(0 in text or grid.sheet.quoted_header or options.header)
         values = [cell for k, cell in enumerate(row.cells) if cell and k not in text]
         words = sum(is_text(cell) and not NUMBER_WITH_UNIT.match(cell) for cell in values)
         return len(row.cells) >= min(width, 2) and 2 * words > len(values)
@@ -133,9 +163,9 @@ def _text_header(grid: Grid, text: set[int], options: Options) -> tuple[list[str
     candidates = [k for k in wide if not is_sentence(k)]
     if candidates and options.header is not False:
         # Others may be titles or give units. Prefer full width, then a known first name, then distinct names.
-        def fitness(k: int) -> tuple[bool, bool, int, int]:
+        def fitness(k: int) -> tuple[bool, bool, bool, int, int]:
             cells = head[k].cells
-            return len(cells) == width, name_key(cells[0]) in LEADING, len(set(cells)), k
+            return len(cells) == width, not _is_status(head[k]), cell_key(cells[0]) in LEADING, len(set(cells)), k
 
         cells = head[max(candidates, key=fitness)].cells
         if len(cells) == width - 1 and not _is_short_header(
@@ -144,7 +174,7 @@ def _text_header(grid: Grid, text: set[int], options: Options) -> tuple[list[str
             return None, end
         # Below the names of its columns, pandas may give the name of its index a row of its own.
         start = candidates[-1] + 1
-        start += start < end and len(head[start].cells) == 1 and name_key(head[start].cells[0]) in LEADING
+        start += start < end and len(head[start].cells) == 1 and cell_key(head[start].cells[0]) in LEADING
         # A row of units that holds only dashes or the like.
         start += start < len(head) and 0 in text and not head[start].cells[0] and all(map(is_blank, head[start].cells))
         return ["", *cells] if len(cells) == width - 1 else cells, start
@@ -193,7 +223,7 @@ def _check_not_header(row: Row, grid: Grid, options: Options) -> None:
 def _is_numeric_header(row: Row, sample: Array, text: set[int]) -> bool:
     """Whether a first row of numbers names the columns, as in 0, 1, 2. If it only may, an error asks."""
     corner, columns = row.cells[0], [k for k in range(sample.shape[1]) if k not in text]
-    if corner and name_key(corner) in (*LEADING, *NEURON):
+    if corner and cell_key(corner) in (*LEADING, *NEURON):
         return True
     inner = [k for k in columns if k]
     firsts = sample[1:, 0]

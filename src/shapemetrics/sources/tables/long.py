@@ -6,18 +6,30 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shapemetrics.core.trials import in_order
+from shapemetrics.core.columns import NEURON, RECORDING, REPEAT, STIMULUS, TIME, VALUE
+from shapemetrics.core.trials import in_order, note_lookalikes
+from shapemetrics.sources.format import Columns
 from shapemetrics.sources.options import Options
-from shapemetrics.sources.tables.cells import as_labels, check_value, find_decimal, number
-from shapemetrics.sources.tables.columns import USUAL_NAMES, column_named, columns_named, name_key
+from shapemetrics.sources.tables.cells import as_labels, cell_key, check_value, clean, find_decimal, number
+from shapemetrics.sources.tables.columns import column_named, columns_named
 from shapemetrics.sources.tables.sheets import Row
 from shapemetrics.sources.tables.table import Grid, Table
 from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
+# By the role that a column plays.
+_USUAL_NAMES = {
+    "recording": RECORDING,
+    "stimulus": STIMULUS,
+    "time": TIME,
+    "repeat": REPEAT,
+    "neuron": NEURON,
+    "value": VALUE,
+}
 _REQUIRED = ("stimulus", "neuron", "value")
 
-# The positions of the columns for each role in `USUAL_NAMES` that the table has.
+# The positions of the columns for each role in `_USUAL_NAMES` that the table has.
 Roles = dict[str, list[int]]
 
 
@@ -30,10 +42,10 @@ def find_roles(grid: Grid, options: Options) -> tuple[Row, Roles] | None:
     likeliest = grid.named_header()
     # The header may stand among titles, so each row near the top is tried.
     for header in (*(row for row in grid.head if row.line <= likeliest.line + 5 and len(row.cells) < 100), likeliest):
-        keys = [name_key(cell) for cell in header.cells]
+        keys = [cell_key(cell) for cell in header.cells]
         if header is not likeliest and any(column_named(header.cells, n) is None for ns in stated.values() for n in ns):
             continue
-        if not stated and not all(set(keys) & set(USUAL_NAMES[role]) for role in ("neuron", "value")):
+        if not stated and not all(set(keys) & set(_USUAL_NAMES[role]) for role in ("neuron", "value")):
             continue
         roles = {
             role: [k for name in columns for k in columns_named(header.cells, name, "--columns")]
@@ -42,7 +54,7 @@ def find_roles(grid: Grid, options: Options) -> tuple[Row, Roles] | None:
         if options.conditions and "stimulus" not in roles:
             roles["stimulus"] = columns_named(header.cells, options.conditions, "--conditions")
         taken = {k for columns in roles.values() for k in columns}
-        for role, usual in USUAL_NAMES.items():
+        for role, usual in _USUAL_NAMES.items():
             found = [k for k, key in enumerate(keys) if key in usual and k not in taken]
             if role not in roles and found:
                 roles[role] = found
@@ -72,12 +84,21 @@ def read_long(grid: Grid, header: Row, roles: Roles, options: Options) -> list[T
     decimal = options.dialect.decimal or find_decimal(((n, row[value]) for n, row in body()), grid.sheet.separator)
     lines, values, factors = _parse(body(), roles, decimal, options)
     columns = ", ".join(
-        f"{role} {'+'.join(repr(header.cells[k]) for k in roles[role])}" for role in USUAL_NAMES if role in roles
+        f"{role} {'+'.join(repr(header.cells[k]) for k in roles[role])}" for role in _USUAL_NAMES if role in roles
     )
     description = f"{grid.sheet.description}, long table: {columns}"
     # A role without a column has one nameless level.
     nothing = np.zeros(len(lines), int), ("",)
-    recordings, stimuli, times, repeats, neurons = (factors.get(role, nothing) for role in list(USUAL_NAMES)[:-1])
+    recordings, stimuli, times, repeats, neurons = (factors.get(role, nothing) for role in list(_USUAL_NAMES)[:-1])
+    note_lookalikes(stimuli[1])
+    if grid.sheet.open_ended:
+        _note_if_cut([row[value] for _, row in body()], decimal, np.bincount(recordings[0]), recordings[0][-1])
+    names = {role: tuple(clean(header.cells[k]) for k in places) for role, places in roles.items()}
+    labelled = tuple(name for role in ("stimulus", "time", "repeat") for name in names.get(role, ()))
+    used = {k for places in roles.values() for k in places}
+    ignored = tuple(clean(cell) or k + 1 for k, cell in enumerate(header.cells) if k not in used)
+    source = f"in the column {listing(names['neuron'])}, with values in {listing(names['value'])}"
+    levels = tuple(range(-len(roles.get("time", ())), 0))
     order = np.argsort(recordings[0], kind="stable")
     tables = []
     for name, mine in zip(recordings[1], np.split(order, np.cumsum(np.bincount(recordings[0]))[:-1]), strict=True):
@@ -96,9 +117,26 @@ def read_long(grid: Grid, header: Row, roles: Roles, options: Options) -> list[T
         matrix = np.empty((len(rows), len(labels)))
         matrix[row, column] = values[mine]
         suffix = (name,) if "recording" in roles else ()
-        levels = len(roles.get("time", ()))
-        tables.append(Table(suffix, matrix, rows, labels, description, trials="repeat" in roles, time_levels=levels))
+        taken = Columns(labels, labelled, ignored, source)
+        table = Table(suffix, matrix, rows, labels, description, taken, "repeat" in roles, time_levels=levels)
+        tables.append(table.with_neurons(options.neurons) if options.neurons else table)
     return tables
+
+
+def _note_if_cut(cells: list[str], decimal: str, sizes: Array, last: int) -> None:
+    """Warn of a table without a final newline whose last value, or last recording, is shorter than the others.
+
+    `cells` are the values as written, `sizes` counts them by recording, and `last` is the recording of the last line.
+    """
+    # Numbers are usually written to a fixed count of decimals, or else of digits.
+    counts = [cell.lstrip("+-").partition(decimal) for cell in cells]
+    lengths = np.array([(len(fraction), len(whole) * (not fraction)) for whole, _, fraction in counts])
+    short = np.mean((lengths[:, 0] < lengths[-1, 0]) | (lengths <= lengths[-1]).all(axis=1)) < 0.2
+    if short or np.sum(sizes <= sizes[last]) == 1 < len(sizes):
+        note(
+            "A long table looks cut off: it has no final newline, and its last value or recording is shorter than the "
+            "others. Later neurons or stimuli may be missing. Copy it again or, if it is whole, end it with a newline."
+        )
 
 
 def _parse(

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from shapemetrics.core.collection import Entry
+from shapemetrics.core.columns import COUNTER, LEADING, STIMULUS
 from shapemetrics.core.rows import Labels
+from shapemetrics.core.trials import in_order, note_lookalikes
 from shapemetrics.sources.files import cached, is_pattern
 from shapemetrics.sources.format import ZIP_START, Format, LabelledEntry, Signature
 from shapemetrics.sources.options import Dialect, Options
-from shapemetrics.sources.tables.cells import as_labels, is_number, is_text
-from shapemetrics.sources.tables.columns import COUNTER, LEADING, STIMULUS, name_key
+from shapemetrics.sources.tables.cells import as_labels, cell_key, is_number, is_text
 from shapemetrics.sources.tables.long import find_roles, read_long
 from shapemetrics.sources.tables.sheets import Row, Sheet, open_sheets
 from shapemetrics.sources.tables.table import Table, find_grid
@@ -32,7 +33,7 @@ def _list_tables(format: str, label: str, path: Path, options: Options) -> list[
             note("Some row labels repeat, and each row was kept. If the rows are trials, pass --conditions.", full)
         for message in table.notes:
             note(message, full)
-        listed.append(LabelledEntry(full, entry, table.description, table.numbered))
+        listed.append(LabelledEntry(full, entry, table.description, table.numbered, table.columns))
     return listed
 
 
@@ -66,18 +67,18 @@ def _tables(path: Path, format: str, options: Options) -> dict[tuple[str, ...], 
 
 
 def _read(sheet: Sheet, options: Options) -> list[Table]:
-    try:
-        grid = find_grid(sheet)
-        long = None if options.index is not None and not options.columns else find_roles(grid, options)
-        if long is not None:
-            return [replace(table, notes=sheet.notes) for table in read_long(grid, *long, options)]
-        with captured() as notes:
-            table = read_wide(grid, options)
-        return [replace(table, notes=(*sheet.notes, *(message for message, _ in notes)))]
-    except InputError as error:
-        if sheet.name is None:
-            raise
-        raise InputError(f"In the sheet {sheet.name!r}: {error}") from error
+    with captured() as notes:
+        try:
+            grid = find_grid(sheet)
+            long = None if options.index is not None and not options.columns else find_roles(grid, options)
+            tables = [read_wide(grid, options)] if long is None else read_long(grid, *long, options)
+        except InputError as error:
+            # What was noted on the way, such as a misspelt stimulus, may be the cause.
+            place = "" if sheet.name is None else f"In the sheet {sheet.name!r}: "
+            raise type(error)(" ".join([f"{place}{error}", *(message for message, _ in notes)])) from error
+        if long is None:
+            note_lookalikes(in_order(set(tables[0].groups or tables[0].rows or ())))
+    return [replace(table, notes=(*sheet.notes, *(message for message, _ in notes))) for table in tables]
 
 
 def _read_labels(format: str, path: Path, options: Options) -> Labels:
@@ -91,7 +92,7 @@ def _read_labels(format: str, path: Path, options: Options) -> Labels:
         rows = [[cell] for cell in rows[0]]
     if not rows:
         raise InputError("It holds no labels. Give one per trial.")
-    keys = [name_key(cell) for cell in rows[0]]
+    keys = [cell_key(cell) for cell in rows[0]]
     wanted = [k for k, key in enumerate(keys) if key in _HEADINGS]
     wanted = wanted or [k for k, key in enumerate(keys) if key not in COUNTER or len(keys) == 1]
     if len(wanted) != 1:
@@ -109,7 +110,7 @@ def _read_labels(format: str, path: Path, options: Options) -> Labels:
 def _below_titles(rows: list[Row]) -> list[list[str]]:
     """The rows from a header such as 'condition' on, if a blank row parts it from what stands above."""
     for k, row in enumerate(rows[1:10], start=1):
-        heading = row.line > rows[k - 1].line + 1 and any(name_key(cell) in _HEADINGS for cell in row.cells)
+        heading = row.line > rows[k - 1].line + 1 and any(cell_key(cell) in _HEADINGS for cell in row.cells)
         if heading and all(later.cells != row.cells for later in rows[k + 1 :]):
             return [row.cells for row in rows[k:]]
     return [row.cells for row in rows]
@@ -121,7 +122,7 @@ def _is_heading(column: list[str]) -> bool:
     if first in others:
         return False
     alone = is_text(first) and (not any(map(is_text, others)) or min(others.values()) > 1)
-    return alone or name_key(first) in LEADING
+    return (alone and first.casefold() not in map(str.casefold, others)) or cell_key(first) in LEADING
 
 
 def _check_order(counter: list[str], k: int) -> None:
@@ -141,7 +142,7 @@ def _table_format(name: str, endings: tuple[str, ...], signature: Signature, *op
         partial(_list_tables, name),
         endings,
         signature=signature,
-        options=(*options, "transpose", "conditions", "nan_padded", "header", "index", "columns"),
+        options=(*options, "transpose", "conditions", "nan_padded", "header", "index", "columns", "neurons"),
         family="tables",
         label_reader=partial(_read_labels, name),
     )

@@ -51,6 +51,8 @@ class Sheet:
     quoted_header: bool = False
     # Warnings for whoever reads the rows to pass on.
     notes: tuple[str, ...] = ()
+    # The file ends in the middle of a line, as one that was cut off would.
+    open_ended: bool = False
 
     def head(self) -> list[Row]:
         """Enough rows to show how the table is laid out."""
@@ -106,7 +108,10 @@ def open_sheets(
     quoted_header = len(sample) > 1 and not any(line.strip().endswith('"') for line in sample[1:])
     quoted_header = quoted_header and all(re.fullmatch(r'"[^"]*"', cell) for cell in sample[0].strip().split(separator))
     description = f"{encoding}, {_SEPARATORS.get(separator, repr(separator))}-separated"
-    return [Sheet(rows, description, separator=separator, quoted_header=quoted_header, notes=notes)]
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4, 0))
+        open_ended = not file.read().rstrip(b"\0").endswith((b"\n", b"\r", b"\x1a"))
+    return [Sheet(rows, description, None, separator, quoted_header, notes, open_ended)]
 
 
 def _trimmed(line: int, cells: list[str]) -> Iterator[Row]:

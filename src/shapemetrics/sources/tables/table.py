@@ -2,14 +2,17 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from shapemetrics.core.coordinates import TIME_LEVELS
-from shapemetrics.core.rows import Labels, Rows, stimuli_of_bins
-from shapemetrics.sources.conditions import make_trials, trials_outline
+from shapemetrics.core.columns import without_time
+from shapemetrics.core.coordinates import NEURON_COUNT, TIME_LEVELS
+from shapemetrics.core.rows import Labels, Rows, with_rows
+from shapemetrics.core.trials import Trials, rows_of_conditions
+from shapemetrics.sources.format import Columns
 from shapemetrics.sources.tables.cells import is_text
+from shapemetrics.sources.tables.columns import neurons_named
 from shapemetrics.sources.tables.sheets import Row, Sheet
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array, Shape
@@ -93,31 +96,43 @@ class Table:
     rows: Labels | None
     neurons: Labels | None
     description: str
+    columns: Columns
     # The rows are trials, and their labels are conditions.
     trials: bool = False
     # The rows' labels are only a nameless count from 0 or 1.
     numbered: bool = False
     # Warnings, kept with the table because it is parsed once and may be listed many times.
     notes: tuple[str, ...] = ()
-    # How many trailing parts of a row's label give the time, as in 'left/0'.
-    time_levels: int = 0
+    # Which parts of a row's label give the time: (-1,) in 'left/0'.
+    time_levels: tuple[int, ...] = ()
+
+    def with_neurons(self, patterns: Sequence[str]) -> "Table":
+        """Only the neurons that --neurons picks, where they were not columns in the file."""
+        places = neurons_named(self.neurons, patterns)
+        names = tuple((self.neurons or ())[k] for k in places)
+        return replace(self, values=self.values[:, places], neurons=names, columns=replace(self.columns, neurons=names))
+
+    @property
+    def groups(self) -> Labels | None:
+        return without_time(self.rows or (), self.time_levels)
 
     def outline(self, nan_padded: bool) -> tuple[Shape | None, Rows]:
         """The shape and the rows of what `load` gives. The shape is None where it depends on the values."""
         if self.trials:
-            shape, rows = trials_outline(self.rows or (), self.values.shape[1], self.time_levels)
-            return None if nan_padded else shape, rows
-        groups = stimuli_of_bins(self.rows or (), self.time_levels) if self.time_levels else None
-        return self.values.shape, Rows.labelled(self.rows, groups)
+            counts = Counter(self.rows)
+            shape = len(counts), max(counts.values()), self.values.shape[1]
+            return None if nan_padded else shape, rows_of_conditions(self.rows or (), self.groups)
+        return self.values.shape, Rows.labelled(self.rows, self.groups)
 
     def load(self, nan_padded: bool) -> Any:
         """A copy, since the table is kept for the next call."""
         if self.trials:
-            return make_trials(self.values.copy(), self.rows or (), self.time_levels, nan_padded=nan_padded)
+            return Trials(with_rows(self.values.copy(), Rows(groups=self.groups)), self.rows, nan_padded=nan_padded)
         if self.rows is None:
             return self.values.copy()
         import pandas as pd
 
         frame = pd.DataFrame(self.values, index=list(self.rows), columns=self.neurons and list(self.neurons), copy=True)
         frame.attrs |= {TIME_LEVELS: self.time_levels} if self.time_levels else {}
+        frame.attrs[NEURON_COUNT] = frame.shape[1]
         return frame

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from shapemetrics.core.columns import COUNTER, SUMMARY, time_levels
 from shapemetrics.core.rows import is_count
+from shapemetrics.sources.format import Columns
 from shapemetrics.sources.options import Options
-from shapemetrics.sources.tables.cells import as_labels, check_value, clean, numbers
-from shapemetrics.sources.tables.columns import COUNTER, name_key
+from shapemetrics.sources.tables.cells import as_labels, cell_key, check_value, clean, numbers
 from shapemetrics.sources.tables.layout import Layout, find_layout
 from shapemetrics.sources.tables.sheets import Row
 from shapemetrics.sources.tables.table import Grid, Table
@@ -15,7 +16,6 @@ from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
-_SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average", "avg", "median", "sd", "std", "stdev", "sem")
 _EXTREMES = ("min", "max", "n", "count", "var", "se")
 
 
@@ -29,28 +29,34 @@ def read_wide(grid: Grid, options: Options) -> Table:
     columns = header and tuple(as_labels([header[k] for k in layout.values], layout.decimal))
     if options.index is None:
         _refuse_summary(values, rows, f"Its last row, line {lines[-1]},")
-        _refuse_summary(values.T, columns or None, "Its last column")
+        _refuse_summary(
+            values.T, None if options.neurons and not options.transpose else columns or None, "Its last column"
+        )
     _note_gaps(layout, lines)
     description = [grid.sheet.description, "header" if header else "no header", f"numbers from line {lines[0]}"]
     description += ["decimal comma"] * (layout.decimal == ",")
-    sources = listing(clean(header[k]) or k + 1 if header else k + 1 for k in layout.labels)
-    description.append(f"rows labelled by column {sources}" if rows else "no row labels")
-    ignored = sorted(set(range(len(header or ()))) - {*layout.labels, *layout.values})
-    description += [f"ignoring {listing((header or [])[k] for k in ignored)}"] * bool(ignored)
-    nameless = not header or all(name_key(header[k]) in COUNTER for k in layout.labels)
+    names = [(clean(header[k]) if header else "") or k + 1 for k in range(layout.width)]
+    rest = sorted(set(range(layout.width)) - {*layout.labels, *layout.values, *layout.empty})
+    neurons, labels, ignored = (tuple(names[k] for k in places) for places in (layout.values, layout.labels, rest))
+    taken, levels = Columns(neurons, labels, ignored), time_levels(list(map(str, labels)))
+    description.append(f"rows labelled by column {listing(labels)}" if rows else "no row labels")
+    description += [f"ignoring {listing(ignored)}"] * bool(ignored)
+    nameless = not header or all(cell_key(header[k]) in COUNTER for k in layout.labels)
     if options.transpose:
         values, rows, columns, nameless = values.T, columns or None, rows, True
         description.append("transposed")
+        taken, levels = Columns(columns or tuple(range(1, values.shape[1] + 1)), labels, ignored, "rows"), ()
     if options.condition_labels is not None:
         if len(options.condition_labels) != len(values):
             raise InputError(
                 f"There are {counted(len(options.condition_labels), 'condition label')}, but it has "
                 f"{counted(len(values), 'trial')}. Give one label per trial."
             )
-        rows = options.condition_labels
+        rows, levels = options.condition_labels, ()
     trials = bool(options.conditions or options.condition_labels)
     numbered = not trials and nameless and is_count(rows or ())
-    return Table((), values, rows, columns or None, ", ".join(description), trials, numbered)
+    table = Table((), values, rows, columns or None, ", ".join(description), taken, trials, numbered, (), levels)
+    return table.with_neurons(options.neurons) if options.neurons and options.transpose else table
 
 
 def _parse(grid: Grid, layout: Layout, options: Options) -> tuple[list[int], Array, list[list[str]]]:
@@ -98,10 +104,11 @@ def _refuse_cell(row: Row, layout: Layout, values: Array, padded: bool) -> None:
 
 def _refuse_summary(values: Array, labels: Sequence[str] | None, subject: str) -> None:
     """Spreadsheets often end in a row of totals, which would pass for a stimulus."""
-    if not labels or len(values) <= 2:
+    # In a run such as 'Mean(a)', 'Mean(b)', the last is like the first.
+    if not labels or len(values) <= 2 or cell_key(labels[0]) == cell_key(labels[-1]):
         return
-    keys = [name_key(label).rstrip(":") for label in labels[-4:]]
-    if keys[-1] in (*_SUMMARIES, "all") or (keys[-1] in _EXTREMES and set(keys) & set(_SUMMARIES)):
+    keys = [cell_key(label).rstrip(":") for label in labels[-4:]]
+    if keys[-1] in (*SUMMARY, "all") or (keys[-1] in _EXTREMES and set(keys) & set(SUMMARY)):
         raise InputError(
             f"{subject} is called {labels[-1]!r}, and seems to sum up the others. Remove all such summaries; if it "
             "holds responses, rename it or pass --index."

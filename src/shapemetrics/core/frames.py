@@ -1,0 +1,111 @@
+"""Data frames whose labels stand among their columns. They are judged as the same table in a file would be."""
+
+from typing import Any
+
+import numpy as np
+
+from shapemetrics.core.columns import (
+    COUNTER,
+    NEURON,
+    STIMULUS,
+    TIME,
+    choose_labels,
+    is_whole,
+    name_keys,
+    name_pattern,
+    named_as_labels,
+    odd_outer_column,
+    several_measures,
+    trial_variables,
+)
+from shapemetrics.core.coordinates import NEURON_COUNT
+from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.notes import note
+from shapemetrics.support.types import Array
+
+# The rows by which columns are judged.
+_SAMPLE = 200
+
+
+def labelled_frame(frame: Any) -> Any:
+    """The frame with its columns of labels as its index, and without others that hold no responses."""
+    aside = _set_aside(frame)[0]
+    if not aside:
+        return frame
+    import pandas as pd
+
+    # An index that has a name or holds text counts as the first columns, as it would in a file.
+    index = [frame.index.get_level_values(k) for k in range(frame.index.nlevels)]
+    text = {k for k, level in enumerate(index) if level.dtype.kind not in "biuf"}
+    columns = index + [frame.iloc[:, k] for k in aside]
+    names = [*frame.index.names, *frame.columns[aside]]
+    keys = name_keys(["" if name is None else str(name) for name in names])
+
+    def distinct(places: list[int]) -> bool:
+        return bool(pd.MultiIndex.from_arrays([columns[k] for k in places]).is_unique)
+
+    labels = choose_labels(keys, range(len(keys)), distinct, text)
+    responses = frame.iloc[:, np.delete(np.arange(frame.shape[1]), aside)]
+    # As text, so that float32's 0.1 is the label '0.1', as it is in a file.
+    levels = [columns[k].astype(str).astype(float) if columns[k].dtype == np.float32 else columns[k] for k in labels]
+    responses.index = pd.MultiIndex.from_arrays(levels, names=[names[k] for k in labels])
+    return responses
+
+
+def check_columns(frame: Any, label: str) -> None:
+    """Raise the doubts that a file would. Where no column labels the rows, they are warnings, and all are neurons."""
+    if not _is_open(frame):
+        return
+    aside, odd = _set_aside(frame)
+    if blank := [frame.columns[k] for k in aside if frame.iloc[:, k].isna().any()]:
+        raise InputError(f"{label!r} has rows with no label in the column {blank[0]!r}. Label them, or drop them.")
+    responses = labelled_frame(frame)
+    names, sample = list(map(str, responses.columns)), _sample(responses)
+    labels = list(responses.index[:_SAMPLE]) if aside else None
+    outer = odd_outer_column(names, sample)
+    odd += [names[k] for k in trial_variables(names, sample, labels) + ([] if outer is None else [outer])]
+    if measures := several_measures(names):
+        doubt = f"{listing(measures[0])} seem to be several measures of one neuron. Keep one, as with .filter(like=)"
+    elif odd := list(dict.fromkeys(odd)):
+        doubt = (
+            f"{listing(odd)} are unlike the others, and may describe the rows. If they do, move them with "
+            f".set_index({[*frame.columns[aside], *odd]!r})"
+        )
+    else:
+        return
+    if aside:
+        raise InputError(
+            f"In {label!r}, the columns {doubt}. If they are neurons, pass .set_index({list(frame.columns[aside])!r})."
+        )
+    note(f"Every column was taken as a neuron, but {doubt}. If they are neurons, pass .to_numpy().", label)
+
+
+def _is_open(frame: Any) -> bool:
+    """Whether any column could be labels: all hold real numbers, some have names, and no reader has judged them."""
+    return bool(
+        frame.shape[1] > max(1, frame.attrs.get(NEURON_COUNT, 0))
+        and frame.columns.dtype.kind == "O"
+        and any(isinstance(name, str) for name in frame.columns)
+        and all(dtype.kind in "biuf" for dtype in set(frame.dtypes))
+        # A matrix of distances has the same labels on both axes.
+        and not (frame.shape[0] == frame.shape[1] and set(frame.columns) == set(frame.index))
+    )
+
+
+def _set_aside(frame: Any) -> tuple[list[int], list[str]]:
+    """The positions of the columns that hold no responses by their names, and the names of those that only may."""
+    if not _is_open(frame):
+        return [], []
+    names = list(map(str, frame.columns))
+    keys = name_keys(names)
+    aside = sorted(named_as_labels(keys, lambda k: is_whole(_sample(frame.iloc[:, k]))))
+    # A leading 'angle' or 'area' may be a model's feature, unless the other columns are numbered like neurons.
+    sure = any(keys[k] in (*STIMULUS, *COUNTER, *TIME) for k in aside)
+    sure = sure or all("0" in name_pattern(name) for name in np.delete(names, aside))
+    if aside and (not sure or len(aside) == len(names) or any(keys[k] in NEURON for k in aside)):
+        return [], [names[k] for k in aside]
+    return aside, []
+
+
+def _sample(data: Any) -> Array:
+    return data.iloc[:_SAMPLE].to_numpy(dtype=float, na_value=np.nan)
