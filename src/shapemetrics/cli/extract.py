@@ -18,6 +18,7 @@ def extract(
     out: Path | None = None,
     layers: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     pool: str = "mean",
+    channel_axis: int | None = None,
     batch_size: int = 32,
     device: str = "cpu",
     list_layers: bool = False,
@@ -36,6 +37,8 @@ def extract(
         Names or quoted patterns, in which one star is one level and two are any number. By default, the blocks.
     pool
         mean, over positions or real tokens; none; or a grid size.
+    channel_axis
+        The axis of the layers' outputs that holds their neurons, such as 1 or -1. By default it is inferred.
     batch_size
         Stimuli per pass.
     device
@@ -50,7 +53,16 @@ def extract(
     if inputs is None or out is None:
         raise InputError("Give the inputs and a folder to write to: shapemetrics extract MODEL INPUTS --out DIR")
     grid = int(pool) if pool.isdecimal() else pool
-    found = extract_layers(model, inputs, layers=patterns, pool=grid, batch_size=batch_size, out=out, device=device)
+    found = extract_layers(
+        model,
+        inputs,
+        layers=patterns,
+        pool=grid,
+        channel_axis=channel_axis,
+        batch_size=batch_size,
+        out=out,
+        device=device,
+    )
     shapes = {label: entry.shape or () for label, entry in entries(found).items()}
     for label, shape in shapes.items():
         print(f"{label:<{max(map(len, shapes))}}  {' × '.join(map(str, shape))}")

@@ -1,11 +1,13 @@
 """`sm.extract`: from a model and its inputs to a collection of layers."""
 
+import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from shapemetrics.core.collection import Collection
+from shapemetrics.sources.manifest import Stimuli, StimulusKind
 from shapemetrics.sources.options import texts
 from shapemetrics.support.checks import check_flag, check_integer
 from shapemetrics.support.errors import import_extra, option_error
@@ -20,6 +22,7 @@ def extract(
     *,
     layers: str | Sequence[str] | None = None,
     pool: str | int = "mean",
+    channel_axis: int | Mapping[str, int] | None = None,
     batch_size: int = 32,
     out: PathLike | None = None,
     device: str | None = None,
@@ -28,6 +31,7 @@ def extract(
     """The activations of a model's layers, in the order in which they run.
 
     The model runs in evaluation mode without gradients. Its hooks and modes are restored, even after an error.
+    Each row knows its stimulus, by its text, its file's name or a digest of its numbers, and is matched by that.
 
     Parameters
     ----------
@@ -44,8 +48,11 @@ def extract(
     pool : 'mean', 'none' or int
         'mean' averages over positions or real tokens. 'none' keeps feature maps as stimuli × channels × height ×
         width, and gives each real token a row. A number g averages maps onto a g × g grid, and texts into g rows.
+    channel_axis : int or mapping, optional
+        The axis of a layer's output that holds its neurons, such as 1 or -1: one for all layers with more than two
+        axes, or one for each layer named. By default it is inferred, with a warning where that is in doubt.
     batch_size : int
-        Stimuli per pass. It changes the result by rounding only.
+        Stimuli per pass. It changes the result by rounding only, or there is a warning.
     out : path, optional
         A folder to stream the activations to, one .npy file per layer, which `sm.read` reads back.
     device : str, optional
@@ -64,6 +71,9 @@ def extract(
     if isinstance(pool, str) and pool not in ("none", "mean"):
         raise option_error("pool", f"must be 'none', 'mean' or a grid size such as 4, but it is {pool!r}.")
     pool = pool if isinstance(pool, str) else check_integer("pool", pool)
+    for axis in channel_axis.values() if isinstance(channel_axis, Mapping) else [channel_axis]:
+        if axis is not None and (isinstance(axis, bool) or not isinstance(axis, numbers.Integral)):
+            raise option_error("channel_axis", f"must be an axis such as 1 or -1, or a dict of them, not {axis!r}.")
     size = check_integer("batch_size", batch_size)
     patterns = None if layers is None else texts("layers", layers)
     if patterns == ():
@@ -72,7 +82,8 @@ def extract(
     torch = import_extra("torch", "torch", "Extracting activations")
 
     from shapemetrics.sources.models import hub
-    from shapemetrics.sources.models.batches import batches
+    from shapemetrics.sources.models.batches import batches, digests
+    from shapemetrics.sources.models.layers import isolated
     from shapemetrics.sources.models.record import record
     from shapemetrics.sources.models.storage import open_store
 
@@ -86,16 +97,24 @@ def extract(
     if name is None and device is not None:
         raise option_error("device", "is for models given by name. Move a module yourself, with model.to(device).")
     stimuli: Any = None if name is None else hub.find_stimuli(inputs)
-    with open_store(None if out is None else Path(out)) as store:
+    kind: StimulusKind = "content" if stimuli is None else "text" if isinstance(stimuli[0], str) else "file"
+    listed = list(map(str, stimuli or ()))
+
+    def digested(stream: Iterator[Any]) -> Iterator[Any]:
+        for batch in stream:
+            listed.extend(digests(batch))
+            yield batch
+
+    with open_store(None if out is None else Path(out)) as store, isolated(torch):
         if name is None or stimuli is None:
             stream, count = batches(inputs, size)
+            stream = digested(stream)
             model = model if name is None else hub.load_model(name, None, device or "cpu")
-        elif isinstance(stimuli[0], str):
+        elif kind == "text":
             model = hub.load_model(name, "text", device or "cpu")
             stream, count = hub.text_batches(name, model, stimuli, size), len(stimuli)
         else:
             model = hub.load_model(name, "images", device or "cpu")
             stream, count = hub.image_batches(name, stimuli, size), len(stimuli)
-        record(model, stream, count, patterns, pool, store, progress)
-        listed = stimuli and list(map(str, stimuli))
-        return store.finish({"model": name or type(model).__name__, "pool": pool, "stimuli": listed})
+        record(model, stream, count, patterns, pool, channel_axis, store, progress)
+        return store.finish(Stimuli(kind, listed), {"model": name or type(model).__name__, "pool": pool})

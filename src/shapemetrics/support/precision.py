@@ -1,7 +1,7 @@
 """Keeping torch's float32 arithmetic in float32. TF32 and bfloat16, which it may use instead, keep 3 digits."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -12,20 +12,24 @@ _SETTINGS = [
 ]
 
 
-class _FullPrecision:
-    """The settings belong to the whole process. Where threads overlap, the last to leave restores them."""
+class SharedSettings:
+    """A block inside which some of torch's settings, which belong to the whole process, are changed.
 
-    def __init__(self) -> None:
+    `change` changes them, and returns the stack that puts them back. Where threads overlap, the first to enter
+    calls it, and the last to leave closes the stack.
+    """
+
+    def __init__(self, change: Callable[[Any], ExitStack]) -> None:
+        self._change = change
         self._lock = threading.Lock()
         self._users = 0
         self._restore = ExitStack()
 
     @contextmanager
     def __call__(self, torch: Any) -> Iterator[None]:
-        """Inside the block, products, convolutions and recurrent layers use all of float32's digits."""
         with self._lock:
             if not self._users:
-                self._restore = _turn_off_shortcuts(torch)
+                self._restore = self._change(torch)
             self._users += 1
         try:
             yield
@@ -36,11 +40,7 @@ class _FullPrecision:
                     self._restore.close()
 
 
-full_precision = _FullPrecision()
-
-
 def _turn_off_shortcuts(torch: Any) -> ExitStack:
-    """Change the settings, and return the stack that puts them back when it is closed."""
     with ExitStack() as restore:
         if hasattr(torch.backends, "fp32_precision"):
             # A setting with no value of its own reads as its parent's, and writing that back would stop it from
@@ -57,3 +57,7 @@ def _turn_off_shortcuts(torch: Any) -> ExitStack:
             torch.set_float32_matmul_precision("highest")
             torch.backends.cudnn.allow_tf32 = False
         return restore.pop_all()
+
+
+# Inside `with full_precision(torch)`, products, convolutions and recurrent layers use all of float32's digits.
+full_precision = SharedSettings(_turn_off_shortcuts)

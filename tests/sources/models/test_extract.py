@@ -1,18 +1,21 @@
 import inspect
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import shapemetrics as sm
 from shapemetrics import InputError, ShapeWarning
 from shapemetrics.cli import extract as command
 from shapemetrics.sources.extract import extract
 from shapemetrics.sources.read import read
 
 torch = pytest.importorskip("torch")
-nn = torch.nn
+nn, data = torch.nn, torch.utils.data
 
 
 @pytest.fixture
@@ -51,11 +54,14 @@ def test_inputs_are_not_modified(images):
         lambda x: {"input": x},
         lambda x: torch.utils.data.TensorDataset(x, torch.arange(7)),
         lambda x: torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, torch.arange(7)), batch_size=2),
+        lambda x: data.DataLoader(x, batch_size=2, shuffle=True),
         lambda x: iter(x.split(4)),
     ],
 )
 def test_forms_of_input(model, images, form):
-    close(extract(model, form(images), layers="5", batch_size=3)["5"], model.eval()(images))
+    found = extract(model, form(images), layers="5", batch_size=3)["5"]
+    close(found, model.eval()(images))
+    assert found.rows == extract(model, images, layers="5")["5"].rows
 
 
 def test_pooling(model, images):
@@ -133,6 +139,14 @@ def test_streamed_activations_read_back_in_order_without_axes(model, images):
     assert read("out").labels == ("a",)
 
 
+def test_what_a_killed_run_left_is_cleared(model, images):
+    left = Path("out/.0123456789ab.partial")
+    left.mkdir(parents=True)
+    (left / "0.npy").touch()
+    extract(model, images, layers="0", out="out")
+    assert sorted(path.name for path in Path("out").iterdir()) == ["0.npy", "extraction.json"]
+
+
 def test_other_files_are_not_overwritten(model, images):
     np.save("0.npy", np.eye(2))
     with pytest.raises(InputError, match="not from an extraction"):
@@ -150,7 +164,11 @@ def test_other_files_are_not_overwritten(model, images):
         ({"pool": 0}, "at least 1"),
         ({"inputs": np.ones((0, 3))}, "empty"),
         ({"inputs": ["some text"]}, "Tokenise"),
-        ({"inputs": torch.utils.data.DataLoader(range(4), shuffle=True)}, "shuffles"),
+        ({"inputs": torch.utils.data.DataLoader(range(4), 3, drop_last=True)}, "drops some"),
+        ({"inputs": data.DataLoader(range(4), sampler=data.RandomSampler(range(4), True))}, "at random"),
+        ({"channel_axis": "last"}, "channel_axis must be an axis"),
+        ({"channel_axis": 0}, "channel_axis is 0.*has the axes 1, 2, 3"),
+        ({"channel_axis": {"conv": 1}}, "channel_axis names 'conv'"),
         ({"model": np.tanh}, "torch.nn.Module"),
     ],
 )
@@ -188,6 +206,155 @@ def test_padding_on_the_left_shifts_no_position():
     close(found["tanh"], torch.cat([model(row[None, row > 0], None)[0] for row in ids]))
 
 
+def test_the_trial_without_padding_leaves_the_model_as_it_was():
+    class Adapting(Positions):
+        def forward(self, input_ids, attention_mask):
+            if input_ids.shape[1] < 3:
+                self.places = nn.Embedding(2, 4)
+            return super().forward(input_ids, attention_mask)
+
+    model, ids = Adapting(), torch.tensor([[1, 2, 3], [4, 0, 0]])
+    with pytest.warns(ShapeWarning, match="change with the padding"):
+        extract(model, {"input_ids": ids, "attention_mask": ids > 0}, layers="tanh")
+    assert model.places.num_embeddings == 3
+
+
 def test_a_tuple_of_batches_is_not_taken_for_stimuli():
     with pytest.raises(InputError, match=r"iter\(inputs\)"):
         extract(nn.Sequential(nn.Linear(4, 3)), torch.ones(8, 4).split(2))
+
+
+@pytest.mark.parametrize("out", [None, "out"])
+def test_tensors_are_matched_by_their_content(model, images, out):
+    order = [3, 0, 6, 1, 5, 2, 4]
+    first = extract(model, images, layers="5", out=out)["5"]
+    second = extract(model, data.DataLoader(images, 2, sampler=order), layers="5")["5"]
+    close(second, np.asarray(first)[order])
+    assert sm.Procrustes().distance(first, second) < 1e-5
+    with pytest.warns(ShapeWarning, match="model inputs that differ"):
+        sm.Procrustes().distance(first, extract(model, -images, layers="5")["5"])
+
+
+def test_digests_ignore_padding():
+    def ids(rows, mask):
+        inputs = {"input_ids": torch.tensor(rows), "attention_mask": torch.tensor(mask)}
+        return extract(Positions(), inputs, layers="tanh")["tanh"].rows.ids[0].values
+
+    short = ids([[1, 2], [3, 8]], [[1, 1], [1, 0]])
+    long = ids([[7, 7, 3], [7, 1, 2], [2, 1, 7]], [[0, 0, 1], [0, 1, 1], [1, 1, 0]])
+    assert (long[1], long[0]) == short
+    assert long[2] not in short
+
+
+@pytest.mark.parametrize(("pool", "counts"), [("none", [3, 1]), (2, [2, 2])])
+def test_layers_of_one_extraction_have_their_own_rows(pool, counts):
+    class Summed(Positions):
+        def forward(self, input_ids, attention_mask):
+            return self.tanh((self.words(input_ids) * attention_mask[..., None]).sum(1))
+
+    tokens = torch.tensor([[1, 2, 3], [4, 0, 0]])
+    for out in (None, "out"):
+        inputs = {"input_ids": tokens, "attention_mask": tokens > 0}
+        found = extract(Summed(), inputs, layers=["words", "tanh"], pool=pool, batch_size=1, out=out)
+        words, sums = found["words"].rows, found["tanh"].rows
+        assert words.stimulus_groups == tuple(np.repeat(sums.ids[0].values, counts))
+        assert (words.tokens, sums.tokens, sums.stimulus_groups) == (pool == "none", False, None)
+
+
+class Apply(nn.Module):
+    """A layer whose type says nothing of its channels."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def swap():
+    return Apply(lambda x: x.mT.contiguous())
+
+
+def widen(axis):
+    return Apply(lambda x: torch.cat([x, x.tanh()], axis))
+
+
+@pytest.mark.parametrize(
+    ("shape", "layers", "axis"),
+    [
+        ((13, 50), lambda: [nn.Conv1d(13, 32, 1), swap(), nn.GRU(32, 64, batch_first=True)], 2),
+        ((32, 3), lambda: [nn.Linear(3, 32), nn.LSTM(32, 128, batch_first=True)], 2),
+        ((8, 3), lambda: [nn.Linear(3, 8), nn.LSTM(8, 4, batch_first=True, bidirectional=True)], 2),
+        ((3, 6), lambda: [nn.Conv1d(3, 4, 1), swap(), nn.RNN(4, 6, batch_first=True), Apply(lambda x: x[0])], 2),
+        ((3, 7), lambda: [nn.Conv1d(3, 4, 1), Apply(lambda x: x.mT.repeat(1, 1, 2))], 2),
+        ((3, 8), lambda: [nn.Conv1d(3, 8, 1), nn.ReLU(), nn.MaxPool1d(2), nn.Tanh()], 1),
+        ((3, 8), lambda: [nn.BatchNorm1d(3)], 1),
+        ((3, 4, 4), lambda: [nn.Conv2d(3, 4, 1), widen(1)], 1),
+    ],
+)
+def test_the_channel_axis_is_inferred(shape, layers, axis):
+    torch.manual_seed(0)
+    model, x = nn.Sequential(*layers()).eval(), torch.randn(5, *shape)
+    output, last = model(x), str(len(model) - 1)
+    output = output[0] if isinstance(output, tuple) else output
+    close(extract(model, x, layers=last)[last], output.movedim(axis, 1).flatten(2).mean(2))
+
+
+@pytest.mark.parametrize(
+    ("shape", "layers"),
+    [
+        ((3, 8), lambda: [nn.Identity(), nn.Tanh()]),
+        ((3, 8), lambda: [nn.Conv1d(3, 8, 1), swap()]),
+        ((8, 3), lambda: [nn.Linear(3, 8), widen(2)]),
+        ((3, 8), lambda: [nn.Conv1d(3, 4, 1), Apply(lambda x: x.mT[:, :5, :3])]),
+    ],
+)
+def test_a_channel_axis_in_doubt_can_be_given(shape, layers):
+    torch.manual_seed(0)
+    model, x = nn.Sequential(*layers()), torch.randn(5, *shape)
+    with pytest.warns(ShapeWarning, match="neurons of '1' .*channel_axis"):
+        extract(model, x, layers="1")
+    close(extract(model, x, layers="1", channel_axis=-1)["1"], model(x).mean(1))
+    close(extract(model, x, layers="1", channel_axis={"1": 1})["1"], model(x).mean(2))
+
+
+@pytest.mark.parametrize("noise", [1, 0.005])
+def test_a_random_model_is_not_blamed_for_mixing(images, noise):
+    model, state = nn.Sequential(Apply(lambda x: x + noise * torch.randn_like(x))), torch.get_rng_state()
+    with pytest.warns(ShapeWarning, match="random even in evaluation mode") as caught:
+        extract(model, images)
+    assert not any("batch_first" in str(warning.message) for warning in caught)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_overlapping_extractions_turn_off_tf32_and_restore_everything(images):
+    def settings():
+        return torch.backends.cudnn.conv.fp32_precision, torch.backends.mha.get_fastpath_enabled()
+
+    before, seen = settings(), set()
+    first_in, second_in, first_out = (threading.Event() for _ in range(3))
+
+    def work(entered, awaited):
+        def layer(x):
+            entered.set()
+            assert awaited.wait(60)
+            seen.add(settings())
+            return x
+
+        extract(nn.Sequential(Apply(layer)), images)
+        first_out.set()
+
+    with ThreadPoolExecutor(2) as threads:
+        first = threads.submit(work, first_in, second_in)
+        assert first_in.wait(60)
+        threads.submit(work, second_in, first_out).result()
+        first.result()
+    assert seen == {("ieee", False)}
+    assert settings() == before == ("tf32", True)
+
+
+def test_a_model_may_read_cudnns_older_setting(images):
+    # As torch.backends.cudnn.flags() does, which would also change the settings for the tests that follow.
+    model = nn.Sequential(Apply(lambda x: x + torch.backends.cudnn.allow_tf32))
+    close(extract(model, images, pool="none")["0"], images + 1)

@@ -1,10 +1,12 @@
-"""A model's inputs, in batches."""
+"""A model's inputs, in batches, and the digests by which their stimuli are known."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
+import xxhash
+from torch.utils import data
 
 from shapemetrics.support.errors import InputError, option_error
 
@@ -28,13 +30,8 @@ def batches(inputs: Any, size: int) -> tuple[Iterator[Batch], int | None]:
             "A tuple of arrays may be batches, stimuli, or inputs with their targets. Pass iter(inputs) for batches, "
             "one array for stimuli, or a dict for the model's several arguments."
         )
-    if isinstance(inputs, torch.utils.data.DataLoader):
-        shuffled = "Random" in type(getattr(inputs.batch_sampler, "sampler", inputs.sampler)).__name__
-        if shuffled or inputs.drop_last:
-            raise InputError(
-                "The DataLoader shuffles its stimuli or drops some, so rows would not correspond across models. "
-                "Pass its dataset, or build it with shuffle=False and drop_last=False."
-            )
+    if isinstance(inputs, data.DataLoader):
+        inputs = _unshuffled(inputs)
     elif hasattr(inputs, "shape") and len(inputs.shape):
         rows = getattr(inputs, "iloc", inputs)
         return (_tensor(rows[k : k + size]) for k in range(0, len(inputs), size)), len(inputs)
@@ -48,6 +45,59 @@ def batches(inputs: Any, size: int) -> tuple[Iterator[Batch], int | None]:
             f"{type(inputs).__name__}. Text and image files need a Hugging Face model, given by its name or folder.",
         )
     return (_tensor(_without_targets(batch)) for batch in inputs), None
+
+
+def _unshuffled(loader: Any) -> Any:
+    """A loader with the same stimuli in its dataset's order, which recordings without ids are taken to have."""
+    sampler = getattr(loader.batch_sampler, "sampler", loader.sampler)
+    if "Random" not in type(sampler).__name__ and not loader.drop_last:
+        return loader
+    order = None
+    if type(sampler) is data.SubsetRandomSampler:
+        order = sampler.indices
+    elif type(sampler) is data.RandomSampler and not sampler.replacement and len(sampler) == len(loader.dataset):
+        order = range(len(sampler))
+    if order is None or loader.drop_last or loader.batch_size is None:
+        raise InputError(
+            "The DataLoader draws its stimuli at random or drops some, so rows would not correspond across models. "
+            "Pass its dataset, or build it with drop_last=False and no random sampler."
+        )
+    kept = ("batch_size", "collate_fn", "num_workers", "worker_init_fn", "multiprocessing_context")
+    return data.DataLoader(loader.dataset, sampler=order, **{name: getattr(loader, name) for name in kept})
+
+
+def digests(batch: Batch) -> list[str]:
+    """A hash of each stimulus's numbers. Their shape, their width in bits and any padding make no difference."""
+    mask = attention_mask(batch)
+    columns = batch if isinstance(batch, Mapping) else {"": batch}
+    hashes = [xxhash.xxh3_64() for _ in range(batch_size(batch))]
+    names = [name for name in sorted(columns) if _has_rows(columns[name])]
+    for name in [name for name in names if name not in ("attention_mask", "labels")] or names:
+        column = columns[name].detach().cpu()
+        column = torch.view_as_real(column.resolve_conj()) if column.is_complex() else column
+        rows = (column.float() if column.is_floating_point() else column.long()).numpy()
+        if mask is not None and column.shape[:2] == mask.shape:
+            rows = [row[real] for row, real in zip(rows, mask.cpu().numpy(), strict=True)]
+        for state, row in zip(hashes, rows, strict=False):
+            # Zeros at the end are padding that no mask declares. The length keeps one column apart from the next.
+            if content := row.tobytes().rstrip(b"\0"):
+                state.update(len(content).to_bytes(8) + content)
+    return [state.hexdigest() for state in hashes]
+
+
+def attention_mask(batch: Batch) -> Any:
+    """Stimuli × tokens: which tokens are real. None if the batch has no such mask."""
+    mask = batch.get("attention_mask") if isinstance(batch, Mapping) else None
+    return mask != 0 if isinstance(mask, torch.Tensor) and mask.ndim == 2 else None
+
+
+def unpadded(batch: Batch) -> Batch:
+    """A batch with a mask, cut to the tokens that are real in some stimulus."""
+    mask = attention_mask(batch)
+    return {
+        name: value[:, mask.any(0).to(value.device)] if _has_rows(value) and value.shape[:2] == mask.shape else value
+        for name, value in batch.items()
+    }
 
 
 def take(batch: Batch, rows: Any) -> Batch:

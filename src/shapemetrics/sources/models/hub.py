@@ -1,10 +1,12 @@
 """Hugging Face models, and the texts or images that they are given. Code that comes with a model is never run."""
 
 import json
+import logging
 import os
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,13 @@ import torch
 from shapemetrics.core.labels import natural_key
 from shapemetrics.sources.encoding import ANY_SCRIPT, WESTERN, detect_encoding
 from shapemetrics.sources.files import reading, walk
+from shapemetrics.sources.manifest import IMAGE_ENDINGS
 from shapemetrics.sources.models.batches import Batch
 from shapemetrics.support.errors import InputError, counted, import_extra, listing
 from shapemetrics.support.notes import note
 
-_IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+# Loading changes settings of the whole process for a while, in transformers itself and here.
+_loading_lock = threading.RLock()
 _OWN_CODE = (
     "needs code of its own, which is never run here. If you trust it, load it yourself and pass it to sm.extract."
 )
@@ -35,14 +39,15 @@ def find_stimuli(inputs: Any) -> list[str] | list[Path] | None:
     path = Path(inputs)
     if path.is_dir():
         files = sorted(walk(path), key=lambda file: natural_key(file.relative_to(path).as_posix()))
-        images = [file for file in files if file.suffix.lower() in _IMAGES]
+        images = [file for file in files if file.suffix.lower() in IMAGE_ENDINGS]
         if not images:
-            raise InputError(f"{str(path)!r} holds no images ({', '.join(_IMAGES)}). For text, name the file itself.")
-        if others := [file.name for file in files if file.suffix.lower() not in _IMAGES]:
+            endings = ", ".join(IMAGE_ENDINGS)
+            raise InputError(f"{str(path)!r} holds no images ({endings}). For text, name the file itself.")
+        if others := [file.name for file in files if file.suffix.lower() not in IMAGE_ENDINGS]:
             note(f"Left out of the stimuli, as not images: {listing(others, 3)}.")
         return images
     with reading(path):
-        if path.suffix.lower() in _IMAGES:
+        if path.suffix.lower() in IMAGE_ENDINGS:
             raise InputError("It is one image. Name the folder that holds all the stimuli.")
         content = path.read_bytes()
         encoding = detect_encoding(content, ANY_SCRIPT)
@@ -78,11 +83,13 @@ def load_model(name: str, kind: str | None, device: str) -> Any:
         )
     if report["missing_keys"]:
         note(f"{name!r} has no weights for {listing(sorted(report['missing_keys']), 3)}, so those layers are random.")
+    main = model.main_input_name
     if model.config.is_encoder_decoder and kind == "text":
         model = model.get_encoder()
+        main = getattr(model, "main_input_name", main)
     elif kind and hasattr(model, "text_model") and hasattr(model, "vision_model"):
-        model = model.text_model if kind == "text" else model.vision_model
-    takes = {"input_ids": "text", "pixel_values": "images"}.get(model.main_input_name, model.main_input_name)
+        model, main = (model.text_model, "input_ids") if kind == "text" else (model.vision_model, "pixel_values")
+    takes = {"input_ids": "text", "pixel_values": "images"}.get(main, main)
     if kind and takes != kind:
         raise InputError(
             f"The model {name!r} takes {takes}, but the inputs are {kind}. Give a folder of images to a vision model, "
@@ -100,7 +107,7 @@ def text_batches(name: str, model: Any, texts: list[str], size: int) -> Iterator
         tokens = tokenizer(texts, verbose=False)["input_ids"]
     if len(tokenizer) <= len(tokenizer.all_special_tokens) or not all(tokens):
         raise InputError(f"The tokenizer of {name!r} is missing, or a text is empty. Save it beside the model.")
-    longest = min(tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", None) or 10**9)
+    longest = min(tokenizer.model_max_length, _positions(model))
     if cut := [k for k, ids in enumerate(tokens) if len(ids) > longest]:
         note(f"{counted(len(cut), 'text was', 'texts were')} cut to the model's limit of {longest:,} tokens.")
         for k in cut:
@@ -113,6 +120,17 @@ def text_batches(name: str, model: Any, texts: list[str], size: int) -> Iterator
             "input_ids": pad(rows, batch_first=True, padding_value=tokenizer.pad_token_id or 0),
             "attention_mask": pad([torch.ones_like(row) for row in rows], batch_first=True),
         }
+
+
+def _positions(model: Any) -> int:
+    """The most tokens that the model takes. One without a limit gives none, or -1."""
+    count = getattr(model.config, "max_position_embeddings", None) or -1
+    # RoBERTa and its relatives number the positions from just after their padding index.
+    table: Any = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    if padding is not None and len(table.weight) == count:
+        count -= padding + 1
+    return count if count > 0 else 10**9
 
 
 def image_batches(name: str, files: list[Path], size: int) -> Iterator[Batch]:
@@ -134,15 +152,25 @@ def _open_image(path: Path) -> Any:
     """The picture as it is displayed: upright, in 8-bit RGB, with white behind what is transparent."""
     images = import_extra("PIL.Image", "torch", "Reading images")
     operations = import_extra("PIL.ImageOps", "torch", "Reading images")
-    with reading(path), images.open(path) as stored:
-        image = operations.exif_transpose(stored)
-        if image.mode.startswith("I;16"):  # Pillow would clip it at 255.
-            image = images.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        elif image.mode in ("I", "F"):
-            raise InputError("Its pixels are 32-bit values with no fixed range. Save it with 8 or 16 bits.")
-        if image.has_transparency_data:
-            image = images.alpha_composite(images.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        return image.convert("RGB")
+    with reading(path):
+        try:
+            with images.open(path) as stored:
+                image = operations.exif_transpose(stored)
+                # Pillow would clip 16 bits at 255. Before 10.3, it gives such a PNG the mode of 32 bits.
+                if image.mode.startswith("I;16") or (image.mode, stored.format) == ("I", "PNG"):
+                    image = images.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+                elif image.mode in ("I", "F"):
+                    raise InputError("Its pixels are 32-bit values with no fixed range. Save it with 8 or 16 bits.")
+                if image.has_transparency_data:
+                    image = images.alpha_composite(images.new("RGBA", image.size, "white"), image.convert("RGBA"))
+                return image.convert("RGB")
+        except images.DecompressionBombError as error:
+            raise InputError(f"Pillow refuses its size: {error} Save it with fewer pixels.") from error
+        except (AttributeError, ImportError, TypeError, NotImplementedError) as error:
+            raise InputError(
+                f"Pillow {images.__version__} raised {type(error).__name__}: {error}. The file may be sound: upgrade "
+                "pillow."
+            ) from error
 
 
 @contextmanager
@@ -152,27 +180,31 @@ def _loading(name: str, settings_file: str) -> Iterator[Any]:
     `settings_file` configures the part of the model that is being loaded.
     """
     transformers = import_extra("transformers", "torch", "Loading a Hugging Face model")
-    log = transformers.utils.logging
-    verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
-    log.set_verbosity_error()
-    log.disable_progress_bar()
-    try:
-        yield transformers
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        # The library refuses a model's own code with a plain ValueError, and missing files with an OSError.
-        if isinstance(error, ValueError) and _names_own_code(transformers, name, settings_file):
-            raise InputError(f"The model {name!r} {_OWN_CODE}") from error
-        detail = " ".join(str(error).split())[:300]
-        raise InputError(
-            f"Cannot load the model {name!r}. Give a name on the Hugging Face hub, or a folder that holds a model and "
-            f"its tokenizer or image processor. The cause: {detail}"
-        ) from error
-    finally:
-        log.set_verbosity(verbosity)
-        if bars:
-            log.enable_progress_bar()
+    log, logger = transformers.utils.logging, logging.getLogger("transformers")
+    with _loading_lock, ExitStack() as restore:
+        restore.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.ERROR)
+        # The public switch for progress bars also overwrites huggingface_hub's settings, and cannot put those back.
+        restore.callback(setattr, log, "_tqdm_active", log.is_progress_bar_enabled())
+        log._tqdm_active = False  # noqa: SLF001
+        try:
+            yield transformers
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:
+            # The library refuses a model's own code with a plain ValueError, and missing files with an OSError.
+            if isinstance(error, ValueError) and _names_own_code(transformers, name, settings_file):
+                raise InputError(f"The model {name!r} {_OWN_CODE}") from error
+            remedy = "If its files are whole, it may need another version of transformers or of what that uses."
+            if isinstance(error, OSError | ValueError):
+                remedy = (
+                    "Give a name on the Hugging Face hub, or a folder that holds a model and its tokenizer or image "
+                    "processor."
+                )
+            raise InputError(
+                f"Cannot load the model {name!r}. {remedy} The cause: transformers {transformers.__version__} raised "
+                f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+            ) from error
 
 
 def _names_own_code(transformers: Any, name: str, settings_file: str) -> bool:

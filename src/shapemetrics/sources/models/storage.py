@@ -1,25 +1,35 @@
 """Where activations go, batch by batch: into memory, or into a folder of .npy files."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
 from numpy.lib import format as npy
 
 from shapemetrics.core.collection import Collection
+from shapemetrics.core.rows import with_rows
 from shapemetrics.sources.arrays.numpy_files import NPY
-from shapemetrics.sources.manifest import read_manifest, write_manifest
+from shapemetrics.sources.manifest import RowCounts, Stimuli, read_manifest, write_manifest
 from shapemetrics.sources.options import Limits, Options
 from shapemetrics.support.errors import InputError
+from shapemetrics.support.files import partial
 from shapemetrics.support.memory import require_memory
 from shapemetrics.support.types import Array
 
 _AXES = {2: ("stimulus", "neuron"), 4: ("stimulus", "channel", "height", "width")}
+
+
+class Pooled(NamedTuple):
+    """One layer's rows for one batch."""
+
+    values: Array
+    # How many of them each stimulus has.
+    counts: list[int]
+    tokens: bool
 
 
 class Store:
@@ -29,12 +39,15 @@ class Store:
         # For each layer, an array of no rows with the shape and type that its rows must have.
         self._empty: dict[str, Array] = {}
         self._parts: dict[str, list[Array]] = {}
+        self._counts: dict[str, list[int]] = {}
+        self._tokens: dict[str, bool] = {}
 
     def expect(self, count: int) -> None:
         """Refuse at once a total number of bytes that will not fit."""
         require_memory(count, "Keeping the activations", "Pool them (pool='mean'), or stream them to disk (out=).")
 
-    def add(self, label: str, rows: Array) -> None:
+    def add(self, label: str, pooled: Pooled) -> None:
+        rows = pooled.values
         empty = self._empty.setdefault(label, rows[:0].copy())
         if rows.shape[1:] != empty.shape[1:] or rows.dtype != empty.dtype:
             raise InputError(
@@ -42,12 +55,19 @@ class Store:
                 "inputs one size, or pool the layer (pool=)."
             )
         self._append(label, rows)
+        self._counts.setdefault(label, []).extend(pooled.counts)
+        self._tokens[label] = pooled.tokens
+
+    def _row_counts(self, label: str) -> RowCounts:
+        counts = self._counts[label]
+        return RowCounts(counts[0] if len(set(counts)) == 1 else tuple(counts), self._tokens[label])
 
     def _append(self, label: str, rows: Array) -> None:
         self._parts.setdefault(label, []).append(rows)
 
-    def finish(self, about: Mapping[str, Any]) -> Collection:
-        return Collection({label: np.concatenate(self._parts.pop(label)) for label in self._empty})
+    def finish(self, stimuli: Stimuli, about: Mapping[str, Any]) -> Collection:
+        rows = {label: stimuli.rows(self._row_counts(label)) for label in self._empty}
+        return Collection({label: with_rows(np.concatenate(self._parts.pop(label)), rows[label]) for label in rows})
 
 
 class FolderStore(Store):
@@ -82,13 +102,14 @@ class FolderStore(Store):
             file.write(rows.data)
         self._rows[label] = count
 
-    def finish(self, about: Mapping[str, Any]) -> Collection:
+    def finish(self, stimuli: Stimuli, about: Mapping[str, Any]) -> Collection:
         axes = {_file_name(label): _AXES[rows.ndim] for label, rows in self._empty.items()}
+        counts = {_file_name(label): self._row_counts(label) for label in self._empty}
         with _writing(self._folder):
             for stale in self._folder.glob("*.npy"):
                 if stale.name in self._earlier:
                     stale.unlink()
-            write_manifest(self._folder, axes, about)
+            write_manifest(self._folder, axes, counts, stimuli, about)
             for name in axes:
                 (self._scratch / name).replace(self._folder / name)
         unlimited = Options(limits=Limits(size=2**62))
@@ -103,13 +124,14 @@ def open_store(folder: Path | None) -> Iterator[Store]:
         yield Store()
         return
     fresh = not folder.exists()
-    with _writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder))
     try:
-        yield FolderStore(folder, scratch)
+        with ExitStack() as stack:
+            with _writing(folder):
+                folder.mkdir(parents=True, exist_ok=True)
+                scratch = stack.enter_context(partial(folder))
+                scratch.mkdir()
+            yield FolderStore(folder, scratch)
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
         if fresh:
             with suppress(OSError):  # It goes only if a failure has left it empty.
                 folder.rmdir()
