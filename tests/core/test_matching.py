@@ -230,3 +230,17 @@ def test_padding_is_not_advised_where_it_is_set():
     with pytest.raises(sm.InputError, match="NaN for every neuron counts as padding") as error:
         sm.Trials(padded, nan_padded=True)
     assert "nan_padded" not in str(error.value)
+
+
+@pytest.mark.parametrize("endings", [[".jpg"] * 12, [".jpg"] + [".png"] * 11])
+def test_files_match_whatever_their_endings(endings):
+    def images(order, names):
+        ids = Ids("file", "file", tuple(NAMES[order])), Ids("name", "file name", tuple(names[order]))
+        return with_rows(X[order], Rows(ids))
+
+    assert distance(images(np.arange(12), NAMES + ".png"), images(ORDER, NAMES + np.array(endings))) == zero()
+
+
+def test_layers_that_share_their_rows_are_all_reordered():
+    first, second = extracted(X, NAMES), extracted(X[ORDER], NAMES[ORDER])
+    assert sm.pairwise([first, 2 * first, second, 3 * second, second[:, ::-1]]).values == zero()

@@ -107,8 +107,16 @@ def match_rows(items: Sequence[Item]) -> list[Item]:
     by_kind: dict[str, int] = {}
     # The items with ids that keep their order. Unless all rows are matched by ids, there are others or several.
     leaders = []
+    # The layers of one extraction share one `Rows`, which may be long. It is matched once, for the first of them.
+    first_with: dict[tuple[int, int], int] = {}
     for place, item in enumerate(items):
         if not item.rows.ids or item.rows.picked:
+            continue
+        if (first := first_with.setdefault((id(item.rows), id(item.order)), place)) != place:
+            twin = matched[first] = replace(
+                matched[first], matched_by=matched[first].matched_by or item.rows.ids[0].name
+            )
+            matched[place] = replace(item, rows=twin.rows, order=twin.order, matched_by=twin.matched_by)
             continue
         sets = [frozenset(ids.values) for ids in item.rows.ids]
         for other in dict.fromkeys([*(by_stimuli[one] for one in sets if one in by_stimuli), *by_kind.values()]):

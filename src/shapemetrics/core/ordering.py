@@ -45,6 +45,9 @@ def find_order(item: Side, reference: Side) -> Match | None:
     every = [(ours, theirs) for ours in item.rows.ids for theirs in reference.rows.ids]
     namesakes = [(ours, theirs) for ours, theirs in every if ours.name == theirs.name]
     others = [(ours, theirs) for ours, theirs in every if ours.name != theirs.name and ours.trusted and theirs.trusted]
+    # Files of the same names are the same stimuli, whatever their endings, which their other ids include.
+    if any(ours.kind == "file" and _same_stimuli(ours, theirs) for ours, theirs in namesakes):
+        namesakes = [pair for pair in namesakes if _same_stimuli(*pair)]
     for ours, theirs in namesakes:
         _refuse_other_stimuli(ours, theirs, item, reference)
     agreeing = [pair for pair in namesakes if _same_stimuli(*pair)]
