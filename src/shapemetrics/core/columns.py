@@ -6,6 +6,7 @@ Files and data frames are judged by these same rules, and xarray's names come fr
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -58,6 +59,8 @@ _PLACEHOLDER = re.compile(r"(Var|V|X|[Cc]ol(umn)?)[_ ]?\d+")
 MOMENT = re.compile(rf"({'|'.join(TIME)}|token)s?[_ ]?(bin|point|step|id|index|idx|start|end|s|ms|sec)*", re.IGNORECASE)
 
 
+# The recordings of a collection mostly share their names.
+@lru_cache(2**15)
 def name_key(name: str) -> str:
     """A column's name without its case, unit, punctuation and ending: 'Stimulus ID' and 'stimulus' agree."""
     name = re.sub(r"[(\[].*[)\]]$|(?<=^unnamed): ?\d+$|(?<=^unnamed): ?\d+\.\d+$", "", name.casefold())
@@ -93,6 +96,7 @@ def without_time(labels: Sequence[str], levels: Sequence[int]) -> tuple[str, ...
     return tuple(stimulus(label.split("/")) for label in labels) if levels else None
 
 
+@lru_cache(2**15)
 def name_pattern(name: str) -> str:
     """A name with 0 for its own part, so that 'unit7' and 'unit12' agree, and so do 'Mean(a)' and 'Mean(b)'."""
     stem, bracket, _ = name.partition("(")

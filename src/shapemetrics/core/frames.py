@@ -60,7 +60,7 @@ def check_columns(frame: Any, label: str) -> None:
     if blank := [frame.columns[k] for k in aside if frame.iloc[:, k].isna().any()]:
         raise InputError(f"{label!r} has rows with no label in the column {blank[0]!r}. Label them, or drop them.")
     responses = labelled_frame(frame)
-    names, sample = list(map(str, responses.columns)), _sample(responses)
+    names, sample = list(map(str, responses.columns.tolist())), _sample(responses)
     labels = list(responses.index[:_SAMPLE]) if aside else None
     outer = odd_outer_column(names, sample)
     odd += [names[k] for k in trial_variables(names, sample, labels) + ([] if outer is None else [outer])]
@@ -96,13 +96,15 @@ def _set_aside(frame: Any) -> tuple[list[int], list[str]]:
     """The positions of the columns that hold no responses by their names, and the names of those that only may."""
     if not _is_open(frame):
         return [], []
-    names = list(map(str, frame.columns))
+    names = list(map(str, frame.columns.tolist()))
     keys = name_keys(names)
     aside = sorted(named_as_labels(keys, lambda k: is_whole(_sample(frame.iloc[:, k]))))
+    if not aside:
+        return [], []
     # A leading 'angle' or 'area' may be a model's feature, unless the other columns are numbered like neurons.
     sure = any(keys[k] in (*STIMULUS, *COUNTER, *TIME) for k in aside)
     sure = sure or all("0" in name_pattern(name) for name in np.delete(names, aside))
-    if aside and (not sure or len(aside) == len(names) or any(keys[k] in NEURON for k in aside)):
+    if not sure or len(aside) == len(names) or any(keys[k] in NEURON for k in aside):
         return [], [names[k] for k in aside]
     return aside, []
 
