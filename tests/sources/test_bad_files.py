@@ -1,5 +1,6 @@
 import contextlib
 import pickle
+import re
 import struct
 import tracemalloc
 import warnings
@@ -50,16 +51,17 @@ def test_a_mislabelled_file_is_named(X, name):
 
 def test_damaged_matlab_bytes_give_a_message_or_an_array(rng, X):
     scipy.io.savemat("x.mat", {"c": cells(X, scipy.sparse.csc_array(X), {"a": X, "b": "text"})})
-    content, refused = Path("x.mat").read_bytes(), 0
+    content, refused = Path("x.mat").read_bytes(), []
     for _ in range(300):
         damaged = bytearray(content)
         damaged[rng.integers(128, len(content))] = rng.integers(256)
         Path("x.mat").write_bytes(damaged)
         try:
             read_all("x.mat", variable="*", max_size="10MB")
-        except InputError:
-            refused += 1
-    assert 0 < refused < 300
+        except InputError as error:
+            refused.append(str(error))
+    assert 0 < len(refused) < 300
+    assert not [message for message in refused if "software" in message]
 
 
 def test_no_pickle_runs():
@@ -201,3 +203,36 @@ def test_arrays_that_are_not_responses(array, message):
     np.save("x.npy", array)
     with pytest.raises(InputError, match=message):
         read("x.npy")
+
+
+@pytest.mark.parametrize("kind", [TypeError, AttributeError, ImportError, RuntimeError, ValueError, KeyError])
+def test_a_failing_dependency_is_not_a_damaged_file(X, monkeypatch, cli, kind):
+    def fail(*arguments):
+        raise kind("too old")
+
+    ALL["plain.h5"]("x.h5", {"x": X})
+    monkeypatch.setattr(h5py.File, "__getitem__", fail)
+    message = cli("inspect", "x.h5").err
+    assert re.search(rf"'x.h5'. {kind.__name__} in .*h5py {h5py.__version__}.*too old", message)
+    assert "damaged" not in message
+
+
+def test_a_missing_filter_is_named():
+    with h5py.File("x.h5", "w") as file:
+        dataset = file.create_dataset(
+            "x", (2, 4, 4), "u1", chunks=(2, 4, 4), compression=305, allow_unknown_filter=True
+        )
+        dataset.id.write_direct_chunk((0, 0, 0), bytes(8))
+    for axes in ("stimulus,time,neuron", "network,stimulus,neuron"):
+        with pytest.raises(InputError, match=f"filter 305, which h5py {h5py.__version__} does not have"):
+            read_all("x.h5", axes=axes)
+
+
+@pytest.mark.parametrize("name", ["packed.npz", "v7.mat", "packed.h5"])
+def test_damage_inside_compressed_values_is_called_so(rng, name):
+    ALL[name](Path(name), {"x": rng.normal(size=(100, 50))})
+    content = bytearray(Path(name).read_bytes())
+    content[20_000:20_100] = bytes(100)
+    Path(name).write_bytes(content)
+    with pytest.raises(InputError, match="truncated or damaged"):
+        read_all(name)

@@ -1,8 +1,10 @@
+import errno
 from pathlib import Path
 
+import h5py
 import pytest
 
-from shapemetrics import InputError
+from shapemetrics import InputError, __version__
 from shapemetrics.sources.files import cached, forget, reading
 
 MB = 10**6
@@ -46,3 +48,23 @@ def test_nested_blocks_name_the_innermost_file():
 def test_the_file_is_named_whatever_the_message_says():
     with pytest.raises(InputError, match=r"^Cannot read 'x'\. Cannot read a thing\.$"), reading("x"):
         raise InputError("Cannot read a thing.")
+
+
+@pytest.mark.parametrize(
+    ("fail", "message"),
+    [
+        (lambda: h5py.File("x", driver="nonesuch"), f"ValueError in h5py {h5py.__version__}: "),
+        (lambda: h5py.nonesuch, f"AttributeError in h5py {h5py.__version__}: "),
+        (lambda: __import__("h5py.nonesuch"), f"ModuleNotFoundError in h5py {h5py.__version__}: "),
+        (lambda: [][0], f"IndexError in shapemetrics {__version__}.*report it as a bug"),
+    ],
+)
+def test_an_exception_is_reported_with_its_library(fail, message):
+    with pytest.raises(InputError, match=rf"^Cannot read 'x'\. {message}"), reading("x"):
+        fail()
+
+
+@pytest.mark.parametrize(("number", "message"), [(errno.EAGAIN, "locked it"), (errno.EIO, "system could not read")])
+def test_the_system_is_not_the_file(number, message):
+    with pytest.raises(InputError, match=message), reading("x"):
+        raise OSError(number, "no")

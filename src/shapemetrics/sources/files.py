@@ -1,9 +1,13 @@
 """What every reader needs of the file system: walking folders, errors that name the file, and a cache of parses."""
 
+import errno
+import sys
 import threading
+import traceback
 from collections.abc import Callable, Container, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 from cachetools import Cache, LRUCache
@@ -14,6 +18,22 @@ T = TypeVar("T")
 
 # How the names begin that editors, spreadsheets and archivers give to their own files.
 HIDDEN = (".", "~$", "__MACOSX")
+
+# The exceptions by which parsers refuse bytes, by their classes' full names, since most libraries are not imported.
+_DAMAGE = {
+    *("builtins.EOFError", "builtins.UnicodeDecodeError", "zipfile.BadZipFile", "gzip.BadGzipFile", "zlib.error"),
+    *("struct.error", "json.decoder.JSONDecodeError", "xml.etree.ElementTree.ParseError", "lxml.etree.XMLSyntaxError"),
+    *("safetensors_rust.SafetensorError", "safetensors._safetensors_rust.SafetensorError"),
+}
+# Some parsers use Python's general exceptions for that. These mean damage only if the named module raised them.
+_DAMAGE_IN: dict[str, tuple[type[Exception], ...]] = {
+    "h5py": (OSError, RuntimeError, KeyError),
+    "zipfile": (OSError, KeyError),
+    "numpy.lib.format": (ValueError,),
+    "numpy.lib._format_impl": (ValueError,),
+    "PIL.ImageFile": (OSError,),
+    "PIL.PngImagePlugin": (SyntaxError,),
+}
 
 # The bytes cached besides the largest item, which may have any size because it is the dearest to parse again.
 _CACHE_BYTES = 64_000_000
@@ -71,9 +91,62 @@ def reading(path: object) -> Iterator[None]:
     except (MemoryError, Warning):
         raise
     except Exception as error:
-        # The parsers of a dozen formats raise nearly every kind of exception on damaged bytes.
-        detail = str(error).strip().partition("\n")[0][:160] or type(error).__name__
-        raise naming_file(f"It is truncated or damaged ({detail}). Copy or save it again.") from error
+        raise naming_file(_explain(error)) from error
+
+
+def damaged(evidence: str) -> InputError:
+    """The error for bytes that break the rules of their format."""
+    return InputError(f"It is truncated or damaged ({evidence}). Copy or save it again.")
+
+
+def _explain(error: Exception) -> str:
+    """An exception from inside a reader, in words. The file is blamed only where a parser has refused its bytes."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    modules = [str(frame.f_globals.get("__name__")) for frame in frames]
+    ours = max(k for k, module in enumerate(modules) if module.startswith("shapemetrics."))
+    # A library that lacks a name, or is compiled, leaves no frame. The exception then points to it, or failing that
+    # the objects that our last function was working with.
+    missing = error.name if isinstance(error, ImportError) else _module_of(getattr(error, "obj", error))
+    involved = _libraries([*modules[ours + 1 :], missing or ""])
+    nearby = _libraries(["shapemetrics", *map(_module_of, frames[ours].f_locals.values())])
+    # hdmf puts a dump of the object that it could not build before the reason.
+    text = str(error.args[-1] if len(str(error)) > 300 and error.args else error)
+    detail = " ".join(text.split())[:300].rstrip(".")
+    # zlib and struct each call their exception just 'error'.
+    title = f"{_module_of(error)}.error" if type(error).__name__ == "error" else type(error).__name__
+    report = f"{title} in {', '.join(involved or nearby)}" + f": {detail}" * bool(detail)
+    if isinstance(error, BlockingIOError):
+        return f"Another program has locked it ({report}). Close it there."
+    # A damaged offset in an archive makes the system refuse a seek as invalid.
+    if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+        return f"The system could not read it ({report}). Check the path and the drive."
+    names = {f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__}
+    general = _DAMAGE_IN.get(modules[-1]) or _DAMAGE_IN.get(modules[-1].partition(".")[0], ())
+    if names & _DAMAGE or type(error) in general:
+        return str(damaged(report))
+    if "PIL.UnidentifiedImageError" in names:
+        return f"It is damaged, or in a format that pillow cannot decode ({report}). Save it as PNG or JPEG."
+    return (
+        f"{report}. The fault may lie in the software and not in the file: upgrade or install what is named "
+        "(pip install --upgrade). If that does not help and other programs open the file, report it as a bug."
+    )
+
+
+def _module_of(value: object) -> str:
+    return value.__name__ if isinstance(value, ModuleType) else type(value).__module__
+
+
+def _libraries(modules: list[str]) -> list[str]:
+    """The installed packages that hold these modules, with their versions."""
+    from importlib import metadata
+
+    found = []
+    for package in dict.fromkeys(module.partition(".")[0] for module in modules):
+        name = {"PIL": "pillow", "safetensors_rust": "safetensors"}.get(package, package)
+        if name and name not in sys.stdlib_module_names:
+            with suppress(metadata.PackageNotFoundError):
+                found.append(f"{name} {getattr(sys.modules.get(package), '__version__', '') or metadata.version(name)}")
+    return found
 
 
 def cached(path: Path, name: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:

@@ -238,3 +238,31 @@ def test_the_blocks_of_a_pandas_store_are_not_read_as_the_table(X):
         file["df"].update(axis1=np.arange(8)[::-1], block0_values=X, block1_values=np.ones((8, 1), int))
     with pytest.raises(InputError, match=r"to_hdf.*to_csv"):
         read("x.h5")
+
+
+def test_trailing_axes_that_matlab_dropped(save_matlab, X, cli):
+    path = save_matlab(x=X)
+    assert_array_equal(read_one(path, axes="stimulus,neuron,network"), X)
+    assert_array_equal(read_one(path, axes="stimulus,neuron,time,repeat").means, X)
+    assert_array_equal(list(read_all(path, axes="network,stimulus,neuron").values()), X[:, :, None])
+    assert "neuron of length 1" in cli("inspect", path, "--axes", "stimulus,repeat,neuron").out
+
+
+def test_other_formats_drop_no_axes(X):
+    save_hdf5("x.h5", {"x": X})
+    with pytest.raises(InputError, match="3 axes are named"):
+        read("x.h5", axes="stimulus,neuron,repeat")
+
+
+@pytest.mark.parametrize(("others", "shape"), [("a{}", (3, 3)), ("a{}", (50, 9)), ("rate_map{}", (50, 9))])
+def test_the_responses_are_listed_among_a_hundred_matrices(cli, others, shape):
+    np.savez("x.npz", **{others.format(k): np.ones(shape) for k in range(100)}, z=np.ones((40, 6)))
+    with pytest.raises(InputError, match=r"'z' \(40 × 6.* and 89 more \(to list all, pass --variable / "):
+        read("x.npz")
+    assert cli("inspect", "x.npz", "--variable", "/").err.count("float64") == 101
+
+
+def test_names_and_then_sizes_order_the_list():
+    np.savez("x.npz", a=np.ones(999), b=np.ones((2, 2)), c=np.ones((9, 9)), responses=np.ones((3, 3)))
+    with pytest.raises(InputError, match=r"holds 'responses' .*'c' .*'b' .*'a' "):
+        read("x.npz")

@@ -1,6 +1,5 @@
 """From an array whose axes are named to a representation: a matrix, feature maps or trials."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,9 +101,9 @@ class Arrangement:
         return None if self.nan_padded else shape, rows
 
     def apply(self, stored: Array) -> Any:
-        if stored.size != math.prod(self.shape) or (stored.ndim > 1 and stored.shape != self.shape):
+        if stored.shape != self.shape:
             raise InputError(f"It has changed since it was listed: its shape was {self.shape}. Read it again.")
-        values = stored.reshape(self.shape).transpose([self.axes.index(name) for name in self._order])
+        values = stored.transpose([self.axes.index(name) for name in self._order])
         values = values.reshape(self._folded())
         if self.labels is not None:
             trials = values.reshape(-1, values.shape[-1])

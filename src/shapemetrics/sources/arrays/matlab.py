@@ -18,11 +18,11 @@ import numpy as np
 
 from shapemetrics.sources.arrays.hdf5 import open_hdf5
 from shapemetrics.sources.arrays.reader import array_format
-from shapemetrics.sources.arrays.tree import MATLAB_OBJECT, Node, Part, dense, selector
-from shapemetrics.sources.files import cached
+from shapemetrics.sources.arrays.sparse import from_columns
+from shapemetrics.sources.arrays.tree import MATLAB_OBJECT, Node, Part, selector
+from shapemetrics.sources.files import cached, damaged
 from shapemetrics.sources.format import HDF5_START, Signature
 from shapemetrics.sources.options import Limits
-from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array, Shape
 
 # The type codes in the tags of data elements, and the NumPy types of those that hold numbers.
@@ -80,7 +80,7 @@ class _Variable:
             while not inflater.eof and len(content) <= size and (chunk := file.read(1 << 18)):
                 content += inflater.decompress(chunk, size + 1 - len(content))
         if not inflater.eof:
-            raise ValueError("a compressed variable does not have the size that it declares")
+            raise damaged("a compressed variable does not have the size that it declares")
         return memoryview(content)
 
     def elements(self, content: memoryview, start: int, stop: int) -> Iterator[_Element]:
@@ -90,13 +90,29 @@ class _Variable:
                 yield _Element(code & 0xFFFF, start + 4, start + 4 + min(code >> 16, 4))
                 start += 8
             elif start + 8 + size > stop:
-                raise ValueError("an array reaches past the end of its variable")
+                raise damaged("an array reaches past the end of its variable")
             else:
                 yield _Element(code, start + 8, start + 8 + size)
                 start += 8 + size + -size % 8
 
     def numbers(self, content: memoryview, element: _Element) -> Array:
-        return np.frombuffer(content[element.start : element.stop], self.order + _STORED[element.code])
+        stored, data = _STORED.get(element.code), content[element.start : element.stop]
+        if stored is None or len(data) % np.dtype(stored).itemsize:
+            raise damaged("an array has an unknown type, or a size that does not fit its type")
+        return np.frombuffer(data, self.order + stored)
+
+    def integer(self, content: memoryview, element: _Element) -> int:
+        values = self.numbers(content, element)
+        if not len(values) or values.dtype.kind == "f":
+            raise damaged("the header of an array is incomplete")
+        return int(values[0])
+
+
+def _take(elements: Iterator[_Element], count: int) -> list[_Element]:
+    taken = list(islice(elements, count))
+    if len(taken) < count:
+        raise damaged(f"an array should have {count:,} parts, cells or fields, and has {len(taken):,}")
+    return taken
 
 
 def _open_matlab(path: Path, limits: Limits) -> Node:
@@ -110,11 +126,13 @@ def _open_matlab(path: Path, limits: Limits) -> Node:
 def _open_v5(path: Path, limits: Limits) -> Node:
     nodes, size = {}, path.stat().st_size
     with path.open("rb") as file:
-        order = {b"IM": "<", b"MI": ">"}[file.read(128)[126:]]
+        order = {b"IM": "<", b"MI": ">"}.get(file.read(128)[126:])
+        if order is None:
+            raise damaged("its header gives no byte order")
         while (offset := file.tell()) < size:
             code, stored = struct.unpack(f"{order}II", file.read(8))
             if offset + 8 + stored > size or code not in (_MATRIX, _COMPRESSED):
-                raise ValueError("a variable reaches past the end of the file")
+                raise damaged("a variable reaches past the end of the file")
             skip = 8 * (code == _COMPRESSED)
             variable = _Variable(path, order, offset + skip, stored + 8 - skip, code == _COMPRESSED, limits)
             head = variable.head()
@@ -131,14 +149,14 @@ def _matrix(variable: _Variable, head: memoryview, whole: _Element) -> tuple[str
     """The name and node of an array element, from its first three parts: flags, shape and name."""
     if whole.start == whole.stop:
         return "", Node("numbers", "float64", (0, 0))
-    first, second, third = islice(variable.elements(head, whole.start, whole.stop), 3)
-    flags = int(variable.numbers(head, first)[0])
+    first, second, third = _take(variable.elements(head, whole.start, whole.stop), 3)
+    flags = variable.integer(head, first)
     family = flags & 0xFF
     if family == _OPAQUE:
         return _text(head, second), Node("other", MATLAB_OBJECT)
     name, shape = _text(head, third), tuple(map(int, variable.numbers(head, second)))
-    if min(shape) < 0:
-        raise ValueError("an array has a negative size")
+    if min(shape, default=-1) < 0 or (family == _SPARSE and len(shape) != 2):
+        raise damaged("an array has an impossible shape")
 
     def body(keep: bool = True) -> tuple[memoryview, Iterator[_Element]]:
         content = variable.content(keep=keep)
@@ -160,18 +178,20 @@ def _matrix(variable: _Variable, head: memoryview, whole: _Element) -> tuple[str
     def get(part: Part) -> Array:
         # A variable that is one array, read whole, will not be asked for again soon.
         content, elements = body(keep=part is not None or whole.start > 8)
-        arrays = [variable.numbers(content, element) for element in islice(elements, 4)]
         if family == _SPARSE:
+            rows, starts = (variable.numbers(content, element) for element in _take(elements, 2))
             # MATLAB writes logical values as bytes under the tag of doubles, and every stored one is true.
-            values = np.ones(len(arrays[0]), bool) if flags & _LOGICAL else arrays[2]
-            return dense(values, arrays[0], arrays[1], shape).astype(dtype)[selector(part)]
+            values = np.ones(len(rows), bool) if flags & _LOGICAL else variable.numbers(content, *_take(elements, 1))
+            return from_columns(values.astype(dtype), rows, starts, shape)[selector(part)]
+        arrays = [variable.numbers(content, element) for element in _take(elements, 2 if flags & _COMPLEX else 1)]
+        if any(len(array) != math.prod(shape) for array in arrays):
+            raise damaged("an array does not have the size that it declares")
         values = arrays[0] + 1j * arrays[1] if flags & _COMPLEX else arrays[0]
         # Whole numbers are stored in the smallest type that holds them, whatever their class.
         return np.array(values.reshape(shape, order="F")[selector(part)], dtype)
 
-    return name, Node(
-        "numbers", f"sparse {dtype}" if family == _SPARSE else dtype.name, shape, get, is_complex=dtype.kind == "c"
-    )
+    type_name = f"sparse {dtype}" if family == _SPARSE else dtype.name
+    return name, Node("numbers", type_name, shape, get, is_complex=dtype.kind == "c", trimmed=True)
 
 
 def _text(content: memoryview, element: _Element) -> str:
@@ -179,7 +199,7 @@ def _text(content: memoryview, element: _Element) -> str:
 
 
 def _characters(variable: _Variable, content: memoryview, elements: Iterator[_Element], shape: Shape) -> Array:
-    element = next(elements)
+    (element,) = _take(elements, 1)
     letters = (
         _text(content, element) if element.code == _UTF8 else "".join(map(chr, variable.numbers(content, element)))
     )
@@ -187,12 +207,7 @@ def _characters(variable: _Variable, content: memoryview, elements: Iterator[_El
 
 
 def _children(variable: _Variable, content: memoryview, elements: Iterator[_Element], count: int) -> list[Node]:
-    nodes = [_matrix(variable, content, element)[1] for element in islice(elements, count)]
-    if len(nodes) < count:
-        raise InputError(
-            f"It is damaged: it declares {count:,} cells or fields, and has {len(nodes):,}. Save it again."
-        )
-    return nodes
+    return [_matrix(variable, content, element)[1] for element in _take(elements, count)]
 
 
 def _cells(variable: _Variable, body: Callable[[], Any], shape: Shape) -> dict[str, Node]:
@@ -204,7 +219,8 @@ def _cells(variable: _Variable, body: Callable[[], Any], shape: Shape) -> dict[s
 def _structs(variable: _Variable, body: Callable[[], Any], shape: Shape) -> dict[str, Node]:
     """The records of a struct array. It stores the length of a field name, the padded names, then every value."""
     content, elements = body()
-    length, packed = max(int(variable.numbers(content, next(elements))[0]), 1), next(elements)
+    first, packed = _take(elements, 2)
+    length = max(variable.integer(content, first), 1)
     count, width = math.prod(shape), (packed.stop - packed.start) // length
     variable.limits.check_count(count * max(width, 1))
     names = _text(content, packed)

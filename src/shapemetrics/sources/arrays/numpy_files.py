@@ -2,6 +2,7 @@
 
 import math
 import struct
+import tokenize
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -11,8 +12,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from shapemetrics.sources.arrays.reader import array_format
+from shapemetrics.sources.arrays.sparse import from_entries
 from shapemetrics.sources.arrays.tree import Node, Part, copy_part, kind_of
-from shapemetrics.sources.files import cached
+from shapemetrics.sources.files import cached, damaged
 from shapemetrics.sources.format import ZIP_START, Signature
 from shapemetrics.sources.options import Limits
 from shapemetrics.support.errors import InputError
@@ -64,7 +66,10 @@ def _open_npz(path: Path, limits: Limits) -> Node:
 
 def _header(file: IO[bytes], size: int) -> _Header:
     reader = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    header = _Header(*reader(file), file.tell())
+    try:
+        header = _Header(*reader(file), file.tell())
+    except (ValueError, SyntaxError, tokenize.TokenError) as error:
+        raise damaged("the header of an array cannot be parsed") from error
     if not header.dtype.hasobject and (min(header.shape, default=0) < 0 or header.offset + header.nbytes > size):
         raise InputError(
             f"It is truncated: an array of shape {header.shape} needs {header.nbytes:,} bytes, but "
@@ -110,8 +115,12 @@ def _dense(path: Path, part: Part) -> Array:
 
     matrix = scipy.sparse.load_npz(path)
     if hasattr(matrix, "check_format"):
-        matrix.check_format(full_check=True)
-    return copy_part(matrix.toarray(), part)
+        try:
+            matrix.check_format(full_check=True)
+        except ValueError as error:
+            raise damaged(f"in its sparse matrix, {error}") from error
+    entries = matrix.tocoo()
+    return copy_part(from_entries(entries.data, (entries.row, entries.col), entries.shape), part)
 
 
 # The header of an .npy file is read in less time than caching it would take.

@@ -12,7 +12,7 @@ from shapemetrics.core.collection import Entry
 from shapemetrics.core.labels import label_text
 from shapemetrics.core.rows import Labels, Rows
 from shapemetrics.sources.arrays.axes import Arrangement, default_axes
-from shapemetrics.sources.arrays.tree import Keys, Node, Part, choose, describe, find, walk
+from shapemetrics.sources.arrays.tree import Keys, Located, Node, Part, choose, describe, find, walk
 from shapemetrics.sources.conditions import labels_from
 from shapemetrics.sources.files import cached, is_pattern
 from shapemetrics.sources.format import Format, LabelledEntry, Signature
@@ -65,12 +65,18 @@ def _load(opener: Opener, path: Path, keys: Keys, part: Part, arrangement: Arran
             raise InputError(f"It has changed since it was listed: {key!r} is gone. Read it again.")
         node = node.children[key]
     limits.admit(8 * math.prod(arrangement.shape), f"An array of shape {arrangement.shape}")
-    stored = np.asarray(node.get(part))
+    # A network axis that MATLAB dropped has one position, which is the whole array.
+    stored = np.asarray(node.get(part if part and part[0] < len(node.shape) else None))
+    stored = stored.reshape(_padded(stored.shape, len(arrangement.shape)))
     try:
         return arrangement.apply(stored)
     except InputError as error:
         where = [*keys, *([f"network {part[1]}"] if part else [])]
         raise InputError(f"In {'/'.join(where)!r}: {error}" if where else str(error)) from error
+
+
+def _padded(shape: Shape, axes: int) -> Shape:
+    return shape + (1,) * (axes - len(shape))
 
 
 def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> list[LabelledEntry]:
@@ -84,7 +90,7 @@ def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> li
         if node.is_complex:
             raise InputError("It holds complex numbers, but responses must be real. Save their magnitudes or parts.")
         name = "/".join(keys)
-        stored = (*node.shape, 1) if len(node.shape) == 1 else node.shape
+        stored = _padded(node.shape, len(options.axes) if node.trimmed and options.axes else 2)
         axes = _axes(path, stored, name, options)
         shape = tuple(size for axis, size in zip(axes, stored, strict=True) if axis != "network")
         limits.check_array(shape, repr(name) if name else "Its array")
@@ -92,14 +98,16 @@ def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> li
         if "network" in axes:
             limits.check_count(len(listed) + stored[axes.index("network")])
             parts = [(axes.index("network"), k) for k in range(stored[axes.index("network")])]
-        labels, origin = conditions.of(keys)
+        axis = axes.index("stimulus") if "stimulus" in axes else None
+        labels, origin = conditions.of(keys, node.annotations(axis) if conditions.names and axis is not None else {})
         stimuli = Rows()
-        if labels is None and "stimulus" in axes:
-            axis = axes.index("stimulus")
+        if labels is None and axis is not None:
             stimuli = (axis == 0 and recorded_rows(path, stored[0])) or node.rows(axis)
         arrangement = Arrangement(tuple(a for a in axes if a != "network"), shape, labels, options.nan_padded, stimuli)
         outline, layout = arrangement.outline(), arrangement.layout if "height" in axes else None
-        how = ", ".join(filter(None, [name and repr(name), node.type_name, str(arrangement), origin]))
+        restored = " and ".join(axes[max(len(node.shape), 2) :])
+        restored = restored and f"{restored} of length 1, which MATLAB does not store"
+        how = ", ".join(filter(None, [name and repr(name), node.type_name, str(arrangement), restored, origin]))
         for part in parts:
             loader = partial(_load, opener, path, keys, part, arrangement, limits)
             full = "/".join([label, *(keys if several else ()), *([str(part[1])] if part else [])])
@@ -138,6 +146,7 @@ class _Conditions:
 
     They are the nearest variable of the given name: beside the array, or else in a group above it. If that variable
     is itself a cell array or a group, each array takes the member that has its own name or position.
+    Failing that, they are one of the array's annotations, such as a column of AnnData's `obs`.
     """
 
     def __init__(self, root: Node, options: Options) -> None:
@@ -149,34 +158,36 @@ class _Conditions:
                 "Give --conditions (conditions=) a file with one label per trial."
             )
 
-    def of(self, keys: Keys) -> tuple[Labels | None, str]:
+    def of(self, keys: Keys, annotations: dict[str, Located]) -> tuple[Labels | None, str]:
         """The labels, and where they came from."""
         if not self.names:
             labels = self._options.condition_labels
             return labels, "" if labels is None else "conditions as given"
-        places = [self._locate(name, keys) for name in self.names]
+        places = [self._locate(name, keys, annotations) for name in self.names]
         factors = [_labels(node, repr(name), self._options.limits) for name, node in places]
         if len(set(map(len, factors))) > 1:
             raise InputError(f"The conditions {self._options.conditions!r} differ in length. Give one per trial.")
         origin = f"conditions {' and '.join(repr(name) for name, _ in places)}"
         return tuple(map("/".join, zip(*factors, strict=True))), origin
 
-    def _locate(self, name: str, keys: Keys) -> tuple[str, Node]:
+    def _locate(self, name: str, keys: Keys, annotations: dict[str, Located]) -> tuple[str, Node]:
         above = [self._root]
         for key in keys[:-1]:
             above.append(above[-1].children[key])
         # In a pattern such as 'sessions/*/labels', the last part is the sibling's name.
         own = name.rpartition("/")[2] if is_pattern(name) else name
         for depth in reversed(range(len(above))):
-            if own in above[depth].children:
-                place, node = (*keys[:depth], own), above[depth].children[own]
+            node = above[depth].children.get(own)
+            if node is not None and not (node.is_container and own in annotations):
+                place = (*keys[:depth], own)
                 break
         else:
-            located = find(self._root, name, self._options.limits)
+            by_path = {"/".join(one[0]): one for one in annotations.values()}
+            located = annotations.get(own) or by_path.get(name) or find(self._root, name, self._options.limits)
             if located is None:
                 raise InputError(f"No conditions {own!r} lie beside {'/'.join(keys)!r}. Give their whole path.")
             place, node = located
-        if node.kind == "group" or (node.kind == "list" and not _holds_one_label_per_cell(node)):
+        if (node.kind == "group" and not node.decoded) or (node.kind == "list" and not _holds_one_label_per_cell(node)):
             if keys[-1] not in node.children or (node.kind == "list" and len(node.children) != len(above[-1].children)):
                 raise InputError(
                     f"The conditions {'/'.join(place)!r} have {len(node.children)} parts, which do not pair with "
@@ -191,6 +202,8 @@ def _holds_one_label_per_cell(cells: Node) -> bool:
 
 
 def _labels(node: Node, name: str, limits: Limits) -> Labels:
+    if node.decoded:
+        return labels_from(node.decoded(), name)
     if node.kind == "list" and _holds_one_label_per_cell(node):
         cells = [np.ravel(cell.get(None))[0] if math.prod(cell.shape) else None for cell in node.children.values()]
         return labels_from([cell if cell is None or cell != cell else label_text(cell) for cell in cells], name)

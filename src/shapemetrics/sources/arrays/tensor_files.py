@@ -13,7 +13,9 @@ import numpy as np
 from shapemetrics.core.convert import tensor_values
 from shapemetrics.core.labels import label_text
 from shapemetrics.sources.arrays.reader import array_format
+from shapemetrics.sources.arrays.sparse import from_entries
 from shapemetrics.sources.arrays.tree import Node, Part, copy_part, selector
+from shapemetrics.sources.files import damaged
 from shapemetrics.sources.format import ZIP_START, Signature
 from shapemetrics.sources.options import Limits
 from shapemetrics.support.errors import InputError, import_extra
@@ -68,12 +70,24 @@ def _open_torch(path: Path, limits: Limits) -> Node:
             content = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except pickle.UnpicklingError as error:
         raise InputError(_MORE_THAN_TENSORS) from error
+    except (RuntimeError, ValueError, LookupError) as error:
+        # torch raises these for damage and for much else. An archive's checksums tell which it is.
+        if not zipfile.is_zipfile(path):
+            raise damaged(f"{type(error).__name__} in torch {torch.__version__}: {error}") from error
+        with zipfile.ZipFile(path) as archive:
+            if member := archive.testzip():
+                raise damaged(f"the checksum of {member!r} is wrong") from error
+        raise
     root = _node(content, torch, limits)
     root.nbytes = 0 if mapped else path.stat().st_size
     return root
 
 
 def _values(tensor: Any, part: Part) -> Array:
+    if tensor.is_sparse and not tensor.is_coalesced():
+        # torch would add up repeated entries in their own type, in which small integers overflow.
+        values, places = tensor._values(), tuple(tensor._indices().numpy())  # noqa: SLF001 (torch's documented way)
+        return copy_part(from_entries(tensor_values(values, "tensor"), places, tuple(tensor.shape)), part)
     return copy_part(tensor_values(tensor, "tensor"), part)
 
 

@@ -1,6 +1,8 @@
 """The contents of a file as a tree that is opened only as far as it is looked at, and which of its arrays are meant."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -26,6 +28,9 @@ Located = tuple[Keys, "Node"]
 MATLAB_OBJECT = "a MATLAB object such as a table or string; convert it with table2array or cellstr"
 # The most variables that a message lists.
 _LISTED = 12
+# As a variable, the root's path asks for a list of everything.
+_ROOT = "/"
+_RESPONSES = re.compile(r"resp|(?<![a-z])rates?(?![a-z])|psth|dff|beta|activ|^X$", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -44,6 +49,12 @@ class Node:
     is_complex: bool = False
     # Reads what the file says of the positions along an axis of this array, such as their names.
     rows: Callable[[int], Rows] = lambda axis: Rows()
+    # The variables that describe those positions from elsewhere in the file, by name, each with its path.
+    annotations: Callable[[int], dict[str, Located]] = lambda axis: {}
+    # Reads a vector that is stored in code, such as a categorical column, with None where a value is missing.
+    decoded: Callable[[], Array] | None = None
+    # MATLAB drops trailing axes of length 1, so the array may have had more axes than `shape` shows.
+    trimmed: bool = False
 
     @classmethod
     def of(cls, content: Array | Mapping[str, Any]) -> "Node":
@@ -79,21 +90,13 @@ def copy_part(array: Any, part: Part) -> Any:
     return np.array(array[selector(part)])
 
 
-def dense(values: Array, rows: Array, starts: Array, shape: Shape) -> Array:
-    """A matrix in compressed sparse columns, filled in. NumPy checks every index, which SciPy's `toarray` does not."""
-    counts: Array = np.diff(starts.astype(np.int64))
-    if len(counts) != shape[1] or counts.min(initial=0) < 0 or counts.sum() > len(rows) or rows.min(initial=0) < 0:
-        raise ValueError("the indices of a sparse matrix are out of order")
-    columns = np.arange(shape[1]).repeat(counts)
-    matrix = np.zeros(shape, values.dtype)
-    matrix[rows[: len(columns)], columns] = values[: len(columns)]
-    return matrix
-
-
 def choose(root: Node, variable: str | None, skip: Keys, limits: Limits) -> tuple[list[Located], bool]:
     """The arrays to read, and whether they are a collection. Those named in `skip` are conditions."""
     if not root.is_container:
         return [((), _numeric((), root))], False
+    if variable == _ROOT:
+        lines = "".join(f"\n  {describe([item])}" for item in _likeliest_first(_contents(list(walk(root, limits)))))
+        raise InputError(f"Name one of its variables with --variable (variable=):{lines}")
     if variable is None:
         keys: Keys = ()
         node = root
@@ -155,9 +158,31 @@ def walk(root: Node, limits: Limits, enter: Callable[[str], bool] = lambda path:
 
 
 def describe(items: list[Located]) -> str:
-    """Variables with their shapes and types."""
-    texts = [f"{'/'.join(keys)!r} ({_summary(node)})" for keys, node in items[:_LISTED]]
-    return ", ".join(texts) + (f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else "") or "nothing"
+    """Variables with their shapes and types, starting with those that are likeliest to be responses."""
+    texts = [f"{'/'.join(keys)!r} ({_summary(node)})" for keys, node in _likeliest_first(items)[:_LISTED]]
+    rest = f" and {len(items) - _LISTED:,} more (to list all, pass --variable {_ROOT} or variable={_ROOT!r})"
+    return ", ".join(texts) + rest * (len(items) > _LISTED) or "nothing"
+
+
+def _likeliest_first(items: list[Located]) -> list[Located]:
+    """Matrices before vectors, then those named like responses, then the larger.
+
+    Of a series such as 'cell1', 'cell2', ..., all but the first three give way to other variables.
+    """
+
+    def rank(item: Located) -> tuple[int, bool, int]:
+        keys, node = item
+        arrays = [node, *node.children.values()]
+        size = max(math.prod(array.shape) * (array.kind == "numbers") for array in arrays)
+        return -min(2, max(map(_long_axes, arrays))), not any(map(_RESPONSES.search, keys)), -size
+
+    seen: Counter[str] = Counter()
+    ranked = []
+    for item in sorted(items, key=rank):
+        series = re.sub(r"\d+", "#", "/".join(item[0]))
+        seen[series] += 1
+        ranked.append(((rank(item)[0], seen[series] > 3), item))
+    return [item for _, item in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def _summary(node: Node, *, inside: bool = True) -> str:
@@ -178,14 +203,13 @@ def _long_axes(node: Node) -> int:
 
 
 def _contents(everything: list[Located]) -> list[Located]:
-    """The items that a message lists, matrices first: the leaves, but a cell array of leaves as one item."""
+    """The items that a message lists: the leaves, but a cell array of leaves as one item."""
     flat = {
         keys
         for keys, node in everything
         if node.kind == "list" and not any(child.is_container for child in node.children.values())
     }
-    shown = [(k, n) for k, n in everything if k in flat or (k[:-1] not in flat and not n.is_container)]
-    return sorted(shown, key=lambda item: -min(2, max(map(_long_axes, [item[1], *item[1].children.values()]))))
+    return [(k, n) for k, n in everything if k in flat or (k[:-1] not in flat and not n.is_container)]
 
 
 def _numeric(keys: Keys, node: Node) -> Node:
