@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from shapemetrics import InputError, ShapeWarning
+from shapemetrics import InputError, ShapeWarning, permutation_test
 from shapemetrics.sources.read import read
 from tests.sources.helpers import read_all, read_one
 
@@ -124,3 +124,115 @@ def test_a_window_in_milliseconds(tmp_path):
     nwb.add_unit(spike_times=SPIKES[1])
     with pytest.warns(ShapeWarning, match="seconds, not milliseconds"):
         read(save(nwb, "x.nwb"), conditions=[0, 1] * 6, window=(0, 500))
+
+
+def session(starts, spikes, length=0.5):
+    nwb = new_file()
+    for start in starts:
+        nwb.add_trial(float(start), float(start) + length)
+    for times in spikes:
+        nwb.add_unit(spike_times=np.array(times, float))
+    return save(nwb, "x.nwb")
+
+
+def test_a_spike_on_an_edge_belongs_to_what_follows():
+    path = session([0, 0.1], [[0.3]])
+    assert read_one(path, conditions="id", window=(0, 0.4), bin_width=0.1).responses[:4, 0].tolist() == [0, 0, 0, 1]
+    assert not read_one(path, conditions="id", window=(0, 0.2)).responses.any()
+
+
+@pytest.mark.parametrize(
+    ("rate", "origin", "types"),
+    [
+        (1000, 0, "dd"),
+        (30_000, 40_000, "dd"),
+        (30_000, 1_700_000_000, "dd"),
+        (1000, 3600, "fd"),
+        (1000, 3600, "df"),
+        (1000, 15_000, "ff"),
+        (30_000, 150, "ff"),
+    ],
+)
+def test_counts_are_those_of_integer_ticks(rng, rate, origin, types):
+    events = (origin + np.arange(1, 41)) * rate + rng.integers(rate // 10, size=40)
+    edges = events[:, None] + np.arange(-2, 6) * rate // 20
+    ticks = [edges.ravel() + shift for shift in (-1, 0, 1)]
+    ticks = [own[rng.random(own.size) < 0.6] for own in ticks]
+    path = session((events / rate).astype(types[0]), [(own / rate).astype(types[1]) for own in ticks])
+    found = read_one(path, conditions="id", window=(-0.1, 0.25), bin_width=0.05)
+    assert_array_equal(found.responses.T, [np.diff(np.searchsorted(own, edges)).ravel() for own in ticks])
+
+
+@pytest.mark.parametrize("change", [lambda times: times * 1000, lambda times: times % 1, lambda times: times + 5000])
+def test_spikes_on_another_clock(change, cli):
+    spikes = [change(times) for times in SPIKES[1:]]
+    message = f"spike times run from {np.min(spikes):g} to {np.max(spikes):g}, but the trials from 1 to 12.5 s"
+    assert message in cli("inspect", session(STARTS, spikes), "--conditions", "id", "--window", 0, 0.5).err
+
+
+@pytest.mark.parametrize(
+    ("starts", "spikes"),
+    [
+        (STARTS, [[], [3.1, 3.2], [3.7]]),
+        (STARTS[:2], [np.arange(0, 3600, 0.7)]),
+        (STARTS + 1000, [np.arange(0, 3600, 30)]),
+        (STARTS, [np.r_[3.0, np.arange(0, 14, 0.1), 3.1]]),
+    ],
+)
+def test_sparse_units_and_few_trials_raise_no_alarm(starts, spikes):
+    trials = read_one(session(starts, spikes), conditions="id", window=(0, 0.5))
+    assert trials.responses.shape == (len(starts), len(spikes))
+
+
+def probes(*invalid):
+    """Units 0 and 1 lie on probe A, in V1 and LM. Units 2 and 3 lie on probe B, in LM and AL."""
+    nwb = new_file()
+    groups = [nwb.create_electrode_group(n, n, "brain", nwb.create_device(n)) for n in ("probeA", "probeB")]
+    nwb.add_unit_column("peak_channel_id", "id")
+    for unit, area in enumerate(["V1", "LM", "LM", "AL"]):
+        nwb.add_electrode(id=90 - unit, location=area, group=groups[unit // 2])
+        nwb.add_unit(spike_times=SPIKES[unit], peak_channel_id=90 - unit)
+    nwb.add_trial_column("side", "side")
+    for k, start in enumerate(STARTS):
+        nwb.add_trial(start, start + 0.5, side="N/A" if k == 11 else "LR"[k % 2])
+    for start, stop, name in invalid:
+        nwb.add_invalid_time_interval(start, stop, tags=["EcephysProbe", "123", name])
+    return save(nwb, "x.nwb")
+
+
+@pytest.mark.parametrize(
+    ("invalid", "expected"),
+    [
+        ([(0.9, 2.2, "ProbeB")], {"AL": ([3], 2), "LM": ([1], 0), "V1": ([0], 0)}),
+        ([(0.9, 2.2, "all_probes")], {"AL": ([3], 2), "LM": ([1, 2], 2), "V1": ([0], 2)}),
+        ([(0.9, 2.2, "noise")], {"AL": ([3], 2), "LM": ([1, 2], 2), "V1": ([0], 2)}),
+        ([(0.9, 2.2, "probeF")], {"AL": ([3], 0), "LM": ([1, 2], 0), "V1": ([0], 0)}),
+        ([(0.0, 20.0, "probeB")], {"LM": ([1], 0), "V1": ([0], 0)}),
+        ([(0.9, 1.2, "probeA"), (0.9, 2.2, "probeB")], {"AL": ([3], 2), "LM": ([1], 1), "V1": ([0], 1)}),
+    ],
+)
+def test_invalid_times_concern_the_tagged_probe(invalid, expected):
+    with pytest.warns(ShapeWarning) as caught:
+        found = read_all(probes(*invalid), conditions="side", window=(0, 0.5), by_area=True)
+    assert "1 with no condition" in str(caught[0].message)
+    assert list(found) == [f"x/{area}" for area in expected]
+    for area, (units, first) in expected.items():
+        assert_array_equal(found[f"x/{area}"].responses, counts(units, STARTS[first:11], [0, 0.5]))
+
+
+def test_pooled_probes_lose_units_unless_none_would_be_left():
+    options = {"conditions": "id", "window": (0, 0.5)}
+    with pytest.warns(ShapeWarning, match="dropped 2 of 4 units, whose probes have invalid_times"):
+        found = read_one(probes((0.9, 1.2, "probeB")), **options)
+    assert_array_equal(found.responses, counts([0, 1], STARTS, [0, 0.5]))
+    with pytest.warns(ShapeWarning, match="dropped 2 of 12 trials, in the invalid_times of its probes"):
+        found = read_one(probes((0.9, 1.2, "probeB"), (1.9, 2.2, "probeA")), **options)
+    assert_array_equal(found.responses, counts(range(4), STARTS[2:], [0, 0.5]))
+
+
+def test_the_bins_of_a_stimulus_are_resampled_together(rng):
+    trials = read_one(session(STARTS, SPIKES), conditions="id", window=(0, 0.6), bin_width=0.2)
+    X, plain = rng.normal(size=(36, 3)), np.asarray(trials.means)
+    null = permutation_test(X, trials, n_permutations=9).null
+    assert np.allclose(null, permutation_test(X, plain, n_permutations=9, groups=np.arange(36) // 3).null)
+    assert not np.allclose(null, permutation_test(X, plain, n_permutations=9).null)

@@ -10,9 +10,11 @@ from shapemetrics.core.collection import Entry
 from shapemetrics.core.labels import natural_key
 from shapemetrics.core.rows import Labels
 from shapemetrics.core.trials import Trials
+from shapemetrics.sources.arrays.hdf5 import needing_filters
 from shapemetrics.sources.conditions import in_bins, make_trials, trials_outline
 from shapemetrics.sources.format import HDF5_START, Format, LabelledEntry, Signature
-from shapemetrics.sources.nwb.tables import FilteredTable, find_areas, observed, overlapping, text_or_none
+from shapemetrics.sources.nwb.clock import check_clocks, count_spikes, seconds
+from shapemetrics.sources.nwb.tables import FilteredTable, find_areas, invalid, observed, text_or_none
 from shapemetrics.sources.options import Limits, Options
 from shapemetrics.support.errors import InputError, counted, import_extra, listing
 from shapemetrics.support.notes import ignoring_warnings, note
@@ -29,7 +31,7 @@ class _SpikeCounter:
     dataset: str
     # Where each unit's spikes start and stop in the dataset.
     spans: Array
-    # Each trial's event time, and the edges of the bins in seconds from it.
+    # Each trial's event time, moved back by its slack, and the edges of the bins in seconds from it.
     events: Array
     edges: Array
     # One for each bin of each trial.
@@ -48,7 +50,8 @@ class _SpikeCounter:
             counts = np.empty((len(self.conditions), len(self.spans)))
             for unit, (start, stop) in enumerate(self.spans):
                 self.limits.admit(8 * int(stop - start), "One unit's spike times")
-                counts[:, unit] = np.diff(np.searchsorted(np.sort(spikes[start:stop]), times)).ravel()
+                with needing_filters(spikes):
+                    counts[:, unit] = count_spikes(spikes[start:stop], times).ravel()
             return make_trials(counts, self.conditions, self.binned)
 
 
@@ -62,41 +65,75 @@ def _list_spike_counts(label: str, path: Path, options: Options) -> list[Labelle
         assert options.window is not None
         start, stop = options.window
         event = options.event or "start_time"
-        events, conditions = _trials(nwb, trials, event, options)
+        events, slack, conditions = _trials(trials, event, options)
         areas = find_areas(nwb, units) if options.by_area or options.unit_filter else np.full(len(units.kept), "")
         units.extra = {"area": areas}
         units.apply(options.unit_filter)
         if options.by_area:
             units.drop(areas == "", "with no brain area")
         options.limits.check_size(len(areas) * len(events), "Its table of units × trials")
-        seen = observed(units, events + start, events + stop)
+        windows = np.stack([events + start + slack, events + stop - slack], axis=1)
+        lost = invalid(nwb, units, *windows.T)
+        trials.drop(np.asarray(lost[units.kept].all(axis=0)), "in invalid_times")
+        seen = observed(units, *windows.T)
         trials.drop(np.logical_not(seen[units.kept].any(axis=0)), "outside every unit's obs_intervals")
         units.drop(
             np.logical_not(seen[:, trials.kept].all(axis=1)), "not observed in every trial, by their obs_intervals"
         )
+        units.drop(np.asarray(lost[:, trials.kept].all(axis=1)), "on a probe that is in invalid_times throughout")
         index = units.table["spike_times"]
-        ends, dataset = np.asarray(index.data[:], np.int64), index.target.data.name
-        table = trials.table.name
-    spans = np.stack([np.append(0, ends[:-1]), ends], axis=1)
+        ends, spikes = np.asarray(index.data[:], np.int64), index.target.data
+        spans = np.stack([np.append(0, ends[:-1]), ends], axis=1)
+        session = np.concatenate([trials.column("start_time"), trials.column("stop_time"), events[trials.kept]])
+        with needing_filters(spikes):
+            check_clocks(label, spikes, spans[units.kept], windows[trials.kept], session, options.limits)
+        dataset, table = spikes.name, trials.table.name
     bins = 1 if options.bin_width is None else round((stop - start) / options.bin_width)
     options.limits.check_array((int(trials.kept.sum()) * bins, int(units.kept.sum())), "Its spike counts")
-    labels = tuple(conditions[k] for k in np.flatnonzero(trials.kept))
-    binned = options.bin_width is not None
-    labels = in_bins(labels, bins) if binned else labels
-    dropped = " and ".join(filter(None, (trials.summary(), units.summary())))
-    if dropped:
+    if dropped := " and ".join(filter(None, (trials.summary(), units.summary()))):
         note(f"In {label!r}, dropped {dropped}.")
-    how = f"spike counts from {start:g} to {stop:g} s after {event!r} in {counted(bins, 'bin')}, "
-    how += f"{counted(int(trials.kept.sum()), 'trial')} of {table!r}"
-    events, edges = events[trials.kept], np.linspace(start, stop, bins + 1)
+    edges, binned = np.linspace(start, stop, bins + 1), options.bin_width is not None
     listed = []
     names = sorted(set(areas[units.kept].tolist()), key=natural_key)
     for area in names if options.by_area else [None]:
-        mine = spans[units.kept if area is None else units.kept & (areas == area)]
-        loader = _SpikeCounter(path, path.stat().st_size, dataset, mine, events, edges, labels, binned, options.limits)
-        entry = Entry(loader, None, *trials_outline(labels, len(mine), binned))
-        listed.append(LabelledEntry(label if area is None else f"{label}/{area}", entry, how))
+        name = label if area is None else f"{label}/{area}"
+        mine, used = _valid_part(name, lost, units.kept if area is None else units.kept & (areas == area), trials.kept)
+        labels = tuple(conditions[k] for k in np.flatnonzero(used))
+        labels = in_bins(labels, bins) if binned else labels
+        how = f"spike counts from {start:g} to {stop:g} s after {event!r} in {counted(bins, 'bin')}, "
+        how += f"{counted(int(used.sum()), 'trial')} of {table!r}"
+        size, times = path.stat().st_size, (events - slack)[used]
+        loader = _SpikeCounter(path, size, dataset, spans[mine], times, edges, labels, binned, options.limits)
+        entry = Entry(loader, None, *trials_outline(labels, int(mine.sum()), binned))
+        listed.append(LabelledEntry(name, entry, how))
     return listed
+
+
+def _valid_part(label: str, lost: Array, units: Array, trials: Array) -> tuple[Array, Array]:
+    """The masks of one representation's units and trials, less what the invalid times of single probes spoil.
+
+    Units that are valid throughout keep every trial, so the others go. If there are none such, the trials go.
+    """
+    whole = units & ~lost[:, trials].any(axis=1)
+    if whole.any():
+        if (whole != units).any():
+            note(
+                f"In {label!r}, dropped {int((units & ~whole).sum()):,} of {counted(int(units.sum()), 'unit')}, whose "
+                "probes have invalid_times during the trials. To keep those units and lose only their invalid trials, "
+                "read them apart from the other probes' with --unit-filter (unit_filter=) or --by-area (by_area=)."
+            )
+        return whole, trials
+    valid = trials & ~lost[units].any(axis=0)
+    if not valid.any():
+        raise InputError(
+            f"Every trial is in invalid_times for some probe of {label!r}. Choose the units of one probe with "
+            "--unit-filter (unit_filter=)."
+        )
+    note(
+        f"In {label!r}, dropped {int((trials & ~valid).sum()):,} of {counted(int(trials.sum()), 'trial')}, in the "
+        "invalid_times of its probes."
+    )
+    return units, valid
 
 
 def _check_structure(path: Path, limits: Limits) -> None:
@@ -143,13 +180,13 @@ def _tables(nwb: Any, options: Options) -> tuple[FilteredTable, FilteredTable]:
     return trials, FilteredTable(nwb.units, "unit", options.limits)
 
 
-def _trials(nwb: Any, trials: FilteredTable, event: str, options: Options) -> tuple[Array, list[str]]:
-    """Every trial's event time and condition. Those that cannot be used are dropped from `trials`."""
+def _trials(trials: FilteredTable, event: str, options: Options) -> tuple[Array, Array, list[str]]:
+    """Every trial's event time, its slack and the condition. Those that cannot be used are dropped from `trials`."""
     assert options.window is not None
     events = trials.column(event)
     if events.dtype.kind not in "iuf":
         raise InputError(f"The column {event!r} does not hold times. Give --event (event=) one of {trials.names()}.")
-    events = events.astype(float)
+    events, slack = seconds(events)
     factors: list[list[str | None]]
     if options.condition_labels is None:
         names = [name.strip() for name in str(options.conditions).split(",")]
@@ -164,10 +201,6 @@ def _trials(nwb: Any, trials: FilteredTable, event: str, options: Options) -> tu
     trials.apply(options.trial_filter)
     trials.drop(~np.isfinite(events), f"with no {event!r}")
     trials.drop(np.array([None in row for row in rows]), "with no condition")
-    if nwb.invalid_times is not None and len(nwb.invalid_times):
-        invalid = FilteredTable(nwb.invalid_times, "interval", options.limits)
-        spans = np.stack([invalid.column("start_time"), invalid.column("stop_time")], axis=1)
-        trials.drop(overlapping(spans, events + options.window[0], events + options.window[1]), "in invalid_times")
     # Some files give events as times within the trial, which would count spikes from the session's first seconds.
     kept, starts, stops = events[trials.kept], *(trials.column(n)[trials.kept] for n in ("start_time", "stop_time"))
     if np.mean((kept < starts - (stops - starts)) & (kept <= stops - starts)) > 0.5:
@@ -175,7 +208,7 @@ def _trials(nwb: Any, trials: FilteredTable, event: str, options: Options) -> tu
     gaps, length = np.diff(np.unique(kept)), options.window[1] - options.window[0]
     if gaps.size and length > 10 * np.median(gaps):
         note(f"The window of {length:g} s spans more than ten trials. Check that it is in seconds, not milliseconds.")
-    return events, ["/".join(map(str, row)) for row in rows]
+    return events, slack, ["/".join(map(str, row)) for row in rows]
 
 
 NWB = Format(

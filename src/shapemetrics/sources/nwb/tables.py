@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.labels import label_text
+from shapemetrics.sources.nwb.clock import seconds
 from shapemetrics.sources.options import Limits
 from shapemetrics.support.checks import is_missing
 from shapemetrics.support.errors import InputError, counted, listing
@@ -18,7 +19,9 @@ from shapemetrics.support.types import Array
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _FILTER = re.compile(r"\s*(.+?)\s*(>=|<=|==|!=|=|>|<)\s*(.+?)\s*")
 _AREA_COLUMNS = ("area", "brain_area", "ecephys_structure_acronym", "structure_acronym", "brain_region", "location")
-# Seconds. Adding a window to an event time rounds, and must not push a trial out of its own interval.
+# As the Allen Institute names its probes.
+_PROBE = re.compile(r"probe[a-z]")
+# Seconds. Rounding must not open a gap between two intervals, or push a trial out of its own.
 _SLACK = 1e-9
 
 
@@ -98,7 +101,7 @@ def text_or_none(value: Any) -> str | None:
     if is_missing(value):
         return None
     text = label_text(value).strip()
-    if text.lower() in ("", "nan", "null"):
+    if text.lower() in ("", "nan", "null", "n/a"):
         return None
     # The Allen Institute's files hold some numbers as text, so '45.0' must be 45.
     return label_text(float(text)) if re.fullmatch(r"-?\d+\.0+", text) and math.isfinite(float(text)) else text
@@ -106,30 +109,42 @@ def text_or_none(value: Any) -> str | None:
 
 def find_areas(nwb: Any, units: FilteredTable) -> Array:
     """Each unit's area, or '': from a column of its own, its peak channel, its first electrode or its group."""
-    table, columns = units.table, units.table.colnames
-    candidates = [units.column(name) for name in _AREA_COLUMNS if name in columns]
-    if "peak_channel_id" in columns and nwb.electrodes is not None:
-        electrodes = FilteredTable(nwb.electrodes, "electrode", units.limits)
-        # These are the electrodes' ids, not their rows.
-        location = dict(zip(electrodes.column("id"), electrodes.column("location"), strict=True))
-        candidates.append(np.array([location.get(channel) for channel in units.column("peak_channel_id")], object))
-    elif "electrodes" in columns:
-        column = table["electrodes"]
-        region = getattr(column, "target", column)
-        places, rows = (
-            FilteredTable(region.table, "electrode", units.limits).column("location"),
-            np.asarray(region.data[:]),
-        )
-        ends = np.asarray(column.data[:], int) if region is not column else np.arange(1, len(rows) + 1)
-        spans = zip([0, *ends[:-1]], ends, strict=True)
-        candidates.append(np.array([places[rows[start]] if start < end else None for start, end in spans], object))
-    if "electrode_group" in columns:
-        candidates.append(np.array([group.location for group in table["electrode_group"].data[:]], object))
+    candidates: list[Any] = [units.column(name) for name in _AREA_COLUMNS if name in units.table.colnames]
+    candidates += _of_electrodes(nwb, units, "location")
+    candidates += [[group.location for group in groups] for groups in _groups(units)]
     for candidate in candidates:
         areas = [_area(text_or_none(value) or "") for value in candidate]
         if any(areas):
             return np.array(areas)
-    return np.full(len(table), "")
+    return np.full(len(units.kept), "")
+
+
+def _of_electrodes(nwb: Any, units: FilteredTable, name: str) -> list[list[Any]]:
+    """This column's value at each unit's peak channel or first electrode, as a list of one such vector or none."""
+    table, columns = units.table, units.table.colnames
+    if "peak_channel_id" in columns and nwb.electrodes is not None:
+        electrodes = FilteredTable(nwb.electrodes, "electrode", units.limits)
+        # These are the electrodes' ids, not their rows.
+        row_of = {identifier: row for row, identifier in enumerate(electrodes.column("id"))}
+        rows = [row_of.get(channel) for channel in units.column("peak_channel_id")]
+    elif "electrodes" in columns:
+        column = table["electrodes"]
+        region = getattr(column, "target", column)
+        electrodes, every = FilteredTable(region.table, "electrode", units.limits), np.asarray(region.data[:])
+        ends = np.asarray(column.data[:], int) if region is not column else np.arange(1, len(every) + 1)
+        rows = [every[start] if start < end else None for start, end in zip([0, *ends[:-1]], ends, strict=True)]
+    else:
+        return []
+    if name not in electrodes.table.colnames:
+        return []
+    units.limits.check_array((len(electrodes.table[name].data),), f"The column {name!r}")
+    values = electrodes.table[name].data[:]
+    return [[None if row is None else values[row] for row in rows]]
+
+
+def _groups(units: FilteredTable) -> list[Any]:
+    """Each unit's electrode group, as a list of one such vector or none."""
+    return [units.table["electrode_group"].data[:]] if "electrode_group" in units.table.colnames else []
 
 
 def _area(location: str) -> str:
@@ -146,15 +161,59 @@ def observed(units: FilteredTable, starts: Array, stops: Array) -> Array:
         index = units.table["obs_intervals"]
         units.limits.check_array(np.shape(index.target.data), "The column 'obs_intervals'")
         for unit in np.flatnonzero(units.kept):
-            spans = np.asarray(index[int(unit)], float).reshape(-1, 2)
+            spans, slack = seconds(np.asarray(index[int(unit)]).reshape(-1, 2))
             if len(spans):
-                opens, closes = _merged(spans)
+                opens, closes = _merged(spans + slack * [-1, 1])
                 last = np.searchsorted(opens, starts + _SLACK, side="right") - 1
                 seen[unit] = (last >= 0) & (stops - _SLACK <= closes[last])
     return seen
 
 
-def overlapping(spans: Array, starts: Array, stops: Array) -> Array:
+def invalid(nwb: Any, units: FilteredTable, starts: Array, stops: Array) -> Array:
+    """Units × trials: whether the trial overlaps a row of `invalid_times` that concerns the unit."""
+    lost = np.zeros((len(units.kept), len(starts)), bool)
+    if nwb.invalid_times is None or not len(nwb.invalid_times):
+        return lost
+    table = FilteredTable(nwb.invalid_times, "interval", units.limits)
+    spans, slack = seconds(np.stack([table.column("start_time"), table.column("stop_time")], axis=1))
+    spans = spans + slack * [1, -1]
+    # The Allen Institute tags a fault of one probe ['EcephysProbe', its id, its name], where the name may also be
+    # 'all_probes'. Rows with other tags concern every unit.
+    rows: dict[frozenset[str], list[int]] = {}
+    for row in range(len(spans)):
+        tags = {_plain(tag) for tag in np.ravel(table.table["tags"][row])} if "tags" in table.table.colnames else set()
+        one_probe = "ecephysprobe" in tags and "allprobes" not in tags
+        rows.setdefault(frozenset(tags - {"ecephysprobe"} if one_probe else ()), []).append(row)
+    probes = _probes(nwb, units) if any(rows) else []
+    for probe, own in rows.items():
+        lost[_on_probe(probe, probes) if probe else slice(None)] |= _overlapping(spans[own], starts, stops)
+    return lost
+
+
+def _probes(nwb: Any, units: FilteredTable) -> list[set[str]]:
+    """For each unit, the names and the id by which its probe is known."""
+    found: list[Any] = [*_of_electrodes(nwb, units, "probe_id"), *_of_electrodes(nwb, units, "group_name")]
+    found += [units.column(name) for name in ("probe_id", "probe") if name in units.table.colnames]
+    for groups in (*_of_electrodes(nwb, units, "group"), *_groups(units)):
+        found += [[getattr(group, name, None) for group in groups] for name in ("name", "probe_id")]
+        found.append([getattr(getattr(group, "device", None), "name", None) for group in groups])
+    return [{_plain(names[unit]) for names in found if names[unit] is not None} for unit in range(len(units.kept))]
+
+
+def _on_probe(tags: frozenset[str], probes: list[set[str]]) -> Array:
+    """Which units may lie on the tagged probe. A unit is spared only if it is known to lie on another."""
+    matches = [bool(names & tags) for names in probes]
+    # A probe that failed may have no units. Names of the same form as the tag's then show that none is on it.
+    named = any(map(_PROBE.fullmatch, tags))
+    known = [bool(names) if any(matches) else named and any(map(_PROBE.fullmatch, names)) for names in probes]
+    return np.array(matches) | ~np.array(known)
+
+
+def _plain(name: Any) -> str:
+    return re.sub(r"[\W_]", "", label_text(name)).lower()
+
+
+def _overlapping(spans: Array, starts: Array, stops: Array) -> Array:
     """Whether each trial's window overlaps any of the spans."""
     opens, closes = _merged(spans)
     last = np.searchsorted(opens, stops, side="left") - 1
