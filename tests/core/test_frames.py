@@ -61,3 +61,24 @@ def test_what_a_reader_took_as_neurons_stays_so(tmp_path):
     assert_allclose(represent(read, "x").values, X)
     with pytest.raises(sm.InputError, match="no label in the column 'stimulus'"):
         represent(read.assign(stimulus=np.nan), "x")
+
+
+def test_trials_take_their_conditions_from_the_frame():
+    frame = NEURONS.assign(odor=IDS // 9)
+    assert_array_equal(sm.Trials(frame, frame["odor"]).responses, X)
+    factors = frame[["odor"]].assign(dose=[1, 2, 3] * 4)
+    assert len(sm.Trials(NEURONS, factors).stimuli) == 12
+    with pytest.raises(sm.InputError, match="different row labels"):
+        sm.Trials(frame, factors[::-1])
+
+
+def test_a_full_stop_does_not_make_a_condition():
+    with pytest.warns(sm.ShapeWarning, match=r"'lime' and 'lime\.'"):
+        sm.Trials(X, ["lime"] * 11 + ["lime."])
+
+
+def test_a_feature_that_is_taken_for_labels_is_named():
+    values = np.random.default_rng(0).normal(size=(12, 3))
+    frame = pd.DataFrame(values, columns=["speed", "pitch", "loudness"]).assign(id=np.arange(12) * 3)
+    with pytest.warns(sm.ShapeWarning, match="'id' were taken to label the rows.*to_numpy"):
+        assert sm.Procrustes().distance(frame, values) == pytest.approx(0, abs=1e-7)

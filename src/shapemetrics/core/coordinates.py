@@ -14,12 +14,11 @@ from shapemetrics.support.checks import is_a
 TIME_LEVELS = "shapemetrics_time_levels"
 NEURON_COUNT = "shapemetrics_neurons"
 
-_STIMULUS = re.compile(
+STIMULUS_NAME = re.compile(
     rf"({'|'.join(STIMULUS + MEDIA)})s?[_ ]?(?P<id>ids?|index|idx|name|label|number)?", re.IGNORECASE
 )
-# What tells apart the rows of one stimulus.
-_TIME = MOMENT
-_REPEAT = re.compile(rf"({'|'.join(REPEAT)}|presentation)s?[_ ]?(id|index|idx|number)?", re.IGNORECASE)
+# With a time (`MOMENT`), what tells apart the rows of one stimulus.
+REPEAT_NAME = re.compile(rf"({'|'.join(REPEAT)}|presentation)s?[_ ]?(id|index|idx|number)?", re.IGNORECASE)
 
 
 def rows_of(data: Any) -> Rows:
@@ -47,8 +46,8 @@ def rows_from_coordinates(coordinates: Mapping[str, Iterable[Any]]) -> Rows:
     columns are also tried together, as in a table of stimulus and repeat.
     """
     columns = {name: _texts(values) for name, values in sorted(coordinates.items())}
-    stimuli = [name for name in columns if _STIMULUS.fullmatch(name)]
-    inner = [name for name in columns if _TIME.fullmatch(name) or _REPEAT.fullmatch(name)]
+    stimuli = [name for name in columns if STIMULUS_NAME.fullmatch(name)]
+    inner = [name for name in columns if MOMENT.fullmatch(name) or REPEAT_NAME.fullmatch(name)]
     ids = []
     for name, values in columns.items():
         names_rows = name not in inner and (name.lower().endswith(("id", "name")) or not all(map(_is_number, values)))
@@ -61,14 +60,14 @@ def rows_from_coordinates(coordinates: Mapping[str, Iterable[Any]]) -> Rows:
                 ids.append(joint)
                 break
     # An 'odour' may recur at several concentrations, each a stimulus. An 'odour_id', or one beside a time, does not.
-    whole = [name for name in stimuli if inner or _STIMULUS.fullmatch(name)["id"]]  # type: ignore[index]
+    whole = [name for name in stimuli if inner or STIMULUS_NAME.fullmatch(name)["id"]]  # type: ignore[index]
     finest = max((columns[name] for name in whole), key=lambda values: len(set(values)), default=())
     return Rows(tuple(ids), finest if len(set(finest)) < len(finest) else None)
 
 
 def _groups_in_index(index: Any) -> Labels | None:
     """For a pandas index with a level of time or repeats: each row's other levels."""
-    inner = [k for k, name in enumerate(index.names) if _TIME.fullmatch(str(name)) or _REPEAT.fullmatch(str(name))]
+    inner = [k for k, name in enumerate(index.names) if MOMENT.fullmatch(str(name)) or REPEAT_NAME.fullmatch(str(name))]
     return _texts(index.droplevel(inner)) if 0 < len(inner) < index.nlevels else None
 
 

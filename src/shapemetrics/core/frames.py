@@ -1,5 +1,6 @@
 """Data frames whose labels stand among their columns. They are judged as the same table in a file would be."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,11 @@ def check_columns(frame: Any, label: str) -> None:
     responses = labelled_frame(frame)
     names, sample = list(map(str, responses.columns.tolist())), _sample(responses)
     labels = list(responses.index[:_SAMPLE]) if aside else None
+    taken = list(frame.columns[aside])
+    if taken and not set(name_keys(list(map(str, taken)))) & set(STIMULUS) and not _numbered(names):
+        note(
+            f"The columns {listing(taken)} were taken to label the rows. If they are neurons, pass .to_numpy().", label
+        )
     outer = odd_outer_column(names, sample)
     odd += [names[k] for k in trial_variables(names, sample, labels) + ([] if outer is None else [outer])]
     if measures := several_measures(names):
@@ -74,9 +80,7 @@ def check_columns(frame: Any, label: str) -> None:
     else:
         return
     if aside:
-        raise InputError(
-            f"In {label!r}, the columns {doubt}. If they are neurons, pass .set_index({list(frame.columns[aside])!r})."
-        )
+        raise InputError(f"In {label!r}, the columns {doubt}. If they are neurons, pass .set_index({taken!r}).")
     note(f"Every column was taken as a neuron, but {doubt}. If they are neurons, pass .to_numpy().", label)
 
 
@@ -103,10 +107,14 @@ def _set_aside(frame: Any) -> tuple[list[int], list[str]]:
         return [], []
     # A leading 'angle' or 'area' may be a model's feature, unless the other columns are numbered like neurons.
     sure = any(keys[k] in (*STIMULUS, *COUNTER, *TIME) for k in aside)
-    sure = sure or all("0" in name_pattern(name) for name in np.delete(names, aside))
+    sure = sure or _numbered(np.delete(names, aside))
     if not sure or len(aside) == len(names) or any(keys[k] in NEURON for k in aside):
         return [], [names[k] for k in aside]
     return aside, []
+
+
+def _numbered(names: Iterable[str]) -> bool:
+    return all("0" in name_pattern(name) for name in names)
 
 
 def _sample(data: Any) -> Array:

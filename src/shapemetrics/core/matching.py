@@ -149,7 +149,8 @@ def match_rows(items: Sequence[Item]) -> list[Item]:
 
 def describe_matching(items: Sequence[Item]) -> str:
     """How the rows of these matched items were matched, as a sentence."""
-    ways = Counter(item.matched_by or "position" for item in items)
+    alone = items[0].rows.ids[0].name if len(items) == 1 and items[0].rows.ids else None
+    ways = Counter(item.matched_by or alone or "position" for item in items)
     text = " and ".join(f"by {way}" + f" ({count:,})" * (len(ways) > 1) for way, count in ways.items())
     used = (ids for item in items for ids in item.rows.ids if item.matched_by in (ids.name, None))
     if shown := next((ids.values for ids in used if ids.kind not in ("text", "content")), None):

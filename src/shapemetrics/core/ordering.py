@@ -11,7 +11,7 @@ from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
 
-BY_POSITION = "pass --match-rows position (match_rows='position' in sm.read, or np.asarray of the responses)"
+BY_POSITION = "pass --match-rows position (match_rows='position' in sm.read, or a plain array of the neurons alone)"
 _TOKENS = "Models split texts into different tokens: extract with pool='mean' (--pool mean), for one row per text."
 # The most characters of an id that a message shows. An id may be a whole paragraph.
 _SHOWN = 60
@@ -99,7 +99,7 @@ def _decide(agreeing: list[tuple[Ids, Ids]], item: Side, reference: Side) -> Mat
         raise InputError(
             f"The rows of {item.label!r} could be matched to those of {reference.label!r} by {chosen.name} or by "
             f"{dissenting[0].name}, and the two disagree. Keep only the one that names the stimuli (in xarray, "
-            f"use .drop_vars). If the rows are in the same order already, {BY_POSITION}."
+            f"use .drop_vars; for a file, name it with --conditions). If the rows are in the same order already, {BY_POSITION}."
         )
     if dissenting:
         note(f"Rows were matched by {chosen.name}, though {dissenting[0].name} would pair them otherwise.", item.label)

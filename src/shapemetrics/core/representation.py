@@ -153,7 +153,12 @@ def _note_if_pairwise(values: Array, eps: float, label: str) -> None:
     slack = max(8 * eps, 1e-9) * np.abs(values[0]).max()
     constant = any(np.abs(values.diagonal() - value).max() <= slack for value in (0, 1))
     # An identity matrix is a code of one neuron per stimulus, and rows that sum to 0 are a centred kernel's features.
-    if constant and values[0, 1:].any() and abs(values[0].mean()) > slack and np.abs(values - values.T).max() <= slack:
+    if (
+        constant
+        and np.ptp(values[0, 1:]) > slack
+        and abs(values[0].mean()) > slack
+        and np.abs(values - values.T).max() <= slack
+    ):
         note(
             "A symmetric matrix with a constant diagonal looks like dissimilarities or correlations between stimuli, "
             "but was taken as stimuli × neurons. If it is such a matrix, the distance is not the one that you want: "

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapemetrics.core.convert import check_finite, column_labels, known_rows, to_numpy
+from shapemetrics.core.convert import check_finite, column_labels, index_labels, known_rows, to_numpy
 from shapemetrics.core.labels import label_text, natural_key, unique_labels
 from shapemetrics.core.rows import Labels, Rows, with_rows
 from shapemetrics.support.checks import check_flag, is_a, is_missing
@@ -196,7 +196,7 @@ def label_table(values: Any) -> Array:
 
 
 def _condition_labels(conditions: Any, responses: Any, values: Array) -> tuple[str, ...]:
-    ours, theirs = known_rows(conditions).labels, known_rows(responses).labels
+    ours, theirs = index_labels(conditions), index_labels(responses)
     if ours is not None and theirs is not None and ours != theirs and len(ours) == len(theirs):
         raise InputError(
             "The responses and the conditions have different row labels, or the same in another order. "
@@ -248,7 +248,7 @@ def note_lookalikes(conditions: Sequence[str], label: str | None = None) -> None
     for condition in conditions:
         plain = unicodedata.normalize("NFKC", condition).casefold()
         visible = "".join(sign for sign in plain if sign.isprintable() and not sign.isspace())
-        alike.setdefault(visible, []).append(condition)
+        alike.setdefault(visible.rstrip("."), []).append(condition)
     if twins := [spellings for spellings in alike.values() if len(spellings) > 1]:
         shown = "; ".join(" and ".join(map(ascii, spellings[:3])) for spellings in twins[:3])
         note(

@@ -66,7 +66,7 @@ def read(
         Files, folders (searched to any depth) and globs.
     variable : str, optional
         The array to read, by name or path, or a workbook's sheet. A cell array, or a pattern such as
-        'areas/*', gives one representation for each array.
+        'areas/*', gives one representation for each array. With '/', the error lists every array.
     axes : str or sequence of str, optional
         A name for each axis, from network, stimulus, trial, repeat, time, neuron, height, width and channel.
         Required above two axes. Time is folded into the rows.

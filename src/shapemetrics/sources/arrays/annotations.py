@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.coordinates import _REPEAT, _STIMULUS, _TIME, rows_from_coordinates
+from shapemetrics.core.columns import MOMENT
+from shapemetrics.core.coordinates import REPEAT_NAME, STIMULUS_NAME, rows_from_coordinates
 from shapemetrics.core.labels import label_text
 from shapemetrics.core.rows import Ids, Rows
 from shapemetrics.core.trials import label_table
@@ -108,13 +109,13 @@ def column(group: Any, table: str, name: str, read: Read) -> Array:
 def rows_of_table(group: Any, table: str, length: int, read: Read) -> Rows:
     """The rows by a table's index, and by its columns that are named like stimuli."""
     names = column_names(local(group, table))
-    wanted = [name for name in names if _STIMULUS.fullmatch(name)]
-    wanted += [name for name in names if wanted and (_TIME.fullmatch(name) or _REPEAT.fullmatch(name))]
+    wanted = [name for name in names if STIMULUS_NAME.fullmatch(name)]
+    wanted += [name for name in names if wanted and (MOMENT.fullmatch(name) or REPEAT_NAME.fullmatch(name))]
     columns = {name: label_table(column(group, table, name, read)) for name in {*names[:1], *wanted}}
     if not names or any(values.shape != (length,) for values in columns.values()):
         return Rows()
     index = tuple(map(label_text, columns[names[0]]))
-    if _STIMULUS.fullmatch(names[0]) and not _is_numbering(index):
+    if STIMULUS_NAME.fullmatch(names[0]) and not _is_numbering(index):
         return _only_names(rows_from_coordinates(columns))
     rows = _only_names(rows_from_coordinates({name: columns[name] for name in wanted if name != names[0]}))
     if not _is_numbering(index):
@@ -143,7 +144,7 @@ def rows_of_scales(group: Any, name: str, axis: int, read: Read) -> Rows:
     others = _vectors(along, length, read)
     if _tell_stimuli_apart(rows_from_coordinates(others).ids):
         # A scale that counts stimuli says nothing beside their ids. One that counts frames or repeats does.
-        inner = [name for name in own if _TIME.fullmatch(name) or _REPEAT.fullmatch(name)]
+        inner = [name for name in own if MOMENT.fullmatch(name) or REPEAT_NAME.fullmatch(name)]
         own = {name: one for name, one in own.items() if name in inner or not _is_numbering(map(label_text, one))}
     return rows_from_coordinates(own | others)
 
