@@ -99,7 +99,8 @@ def _decide(agreeing: list[tuple[Ids, Ids]], item: Side, reference: Side) -> Mat
         raise InputError(
             f"The rows of {item.label!r} could be matched to those of {reference.label!r} by {chosen.name} or by "
             f"{dissenting[0].name}, and the two disagree. Keep only the one that names the stimuli (in xarray, "
-            f"use .drop_vars; for a file, name it with --conditions). If the rows are in the same order already, {BY_POSITION}."
+            "use .drop_vars; for a file, name it with --conditions). If the rows are in the same order already, "
+            f"{BY_POSITION}."
         )
     if dissenting:
         note(f"Rows were matched by {chosen.name}, though {dissenting[0].name} would pair them otherwise.", item.label)
