@@ -1,4 +1,5 @@
 import copy
+import itertools
 import pickle
 
 import numpy as np
@@ -124,6 +125,9 @@ def test_tokens_without_boundaries_are_refused_in_another_order():
 def shifted(A):
     A = A.copy()
     A += 1
+    A[:] = 2 * A
+    A[:, 0] = -np.asarray(A)[:, 0]
+    A[A > 99] = 0
     return A
 
 
@@ -139,6 +143,11 @@ def shifted(A):
         lambda A: pickle.loads(pickle.dumps(A)),
         copy.deepcopy,
         shifted,
+        np.copy,
+        np.nan_to_num,
+        lambda A: np.where(A > 99, 0, A).round(12),
+        lambda A: A.reshape(12, 4, 1).mean(axis=-1).dot(np.eye(4)),
+        lambda A: np.delete(np.hstack([A, A]), range(4), 1).take(range(4), axis=1),
     ],
 )
 def test_an_array_keeps_its_ids_while_its_rows_stay_in_place(change):
@@ -146,7 +155,14 @@ def test_an_array_keeps_its_ids_while_its_rows_stay_in_place(change):
 
 
 @pytest.mark.parametrize(
-    "move", [lambda A: np.take(A, ORDER, axis=0), lambda A: np.eye(12)[ORDER] @ A, lambda A: np.asarray(A)[ORDER]]
+    "move",
+    [
+        lambda A: np.take(A, ORDER, axis=0),
+        lambda A: np.eye(12)[ORDER] @ A,
+        lambda A: np.dot(np.eye(12)[ORDER], A),
+        lambda A: A.take(ORDER, -2),
+        lambda A: np.asarray(A)[ORDER],
+    ],
 )
 def test_an_array_loses_its_ids_where_rows_may_have_moved(move):
     # Ids left in their old places would undo this sorting by hand.
@@ -244,3 +260,42 @@ def test_files_match_whatever_their_endings(endings):
 def test_layers_that_share_their_rows_are_all_reordered():
     first, second = extracted(X, NAMES), extracted(X[ORDER], NAMES[ORDER])
     assert sm.pairwise([first, 2 * first, second, 3 * second, second[:, ::-1]]).values == zero()
+
+
+@pytest.mark.parametrize("members", list(itertools.permutations(range(3))))
+def test_a_member_with_two_kinds_of_ids_links_the_others_in_any_order(members):
+    both = assembly(image_id=NAMES, presentation=range(12))
+    networks = [pd.DataFrame(X), assembly(image_id=NAMES)[ORDER], both]
+    assert sm.pairwise([networks[k] for k in members]).values == zero()
+    networks[1] = assembly(X[ORDER], image_id=NAMES[ORDER], presentation=range(12))
+    with pytest.raises(sm.InputError, match="disagree"):
+        sm.pairwise([networks[k] for k in members])
+
+
+def test_ids_that_contradict_each_other_through_a_third_member_are_refused():
+    other = np.char.add("x", NAMES)
+    ring = [assembly(image_id=NAMES, sound=other), assembly(image_id=NAMES, clip=NAMES + "c")]
+    with pytest.raises(sm.InputError, match="share with other representations"):
+        sm.pairwise([*ring, assembly(sound=other, clip=(NAMES + "c")[ORDER])])
+
+
+def test_a_default_index_reorders_nothing():
+    recording = assembly(X[ORDER], stimulus_id=ORDER)
+    with pytest.warns(sm.ShapeWarning, match="only numbered were matched by position"):
+        assert distance(recording, pd.DataFrame(X[ORDER])) == zero()
+    assert distance(recording, sm.Trials(X[ORDER], ORDER)) == zero()
+
+
+def test_stimulus_ids_that_agree_outweigh_incidental_ones():
+    first = assembly(stimulus_id=NAMES, event_id=np.arange(12) * 2)
+    second = assembly(stimulus_id=NAMES, event_id=np.arange(12) * 3)[ORDER]
+    assert distance(first, second) == zero()
+    assert distance(*(one.set_index(presentation=["stimulus_id", "event_id"]) for one in (first, second))) == zero()
+
+
+def test_rows_that_are_aligned_by_hand_in_place_stay_so():
+    moved = extracted(X[ORDER], NAMES[ORDER])
+    aligned = moved.copy()
+    aligned[ORDER] = moved
+    with pytest.warns(sm.ShapeWarning, match="picked from an array"):
+        assert distance(extracted(X, NAMES), aligned) == zero()

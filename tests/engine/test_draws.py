@@ -56,7 +56,7 @@ METHODS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:Intervals cover the sampling")
+@pytest.mark.filterwarnings("ignore:Intervals cover the sampling", "ignore:Rows with the same label")
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("method", METHODS)
 def test_known_stimuli_are_the_default_groups(tmp_path, source, method):
@@ -124,3 +124,13 @@ def test_the_command_line_takes_the_groups_too(tmp_path, cli):
     assert cli("compare", tmp_path / "all.npy", *flags).status == 0
     expected = sm.cross_validate(list(map(flat, stack)), folds=4, groups=GROUPS).values
     np.testing.assert_allclose(sm.load_distances(tmp_path / "out").values, expected)
+
+
+def test_labels_that_may_be_categories_are_not_grouped_silently():
+    rng = np.random.default_rng(9)
+    X = pd.DataFrame(rng.normal(size=(33, 3)), np.repeat(list("abcde"), [5, 5, 6, 8, 9]))
+    Y = X + 0.1 * rng.normal(size=X.shape)
+    with pytest.warns(sm.ShapeWarning, match="too confident. Whole stimuli can be shuffled in only 2 ways"):
+        assert sm.permutation_test(X, Y, n_permutations=99).pvalue == 0.01
+    with pytest.warns(sm.ShapeWarning, match=r"same label were taken to be one stimulus.*groups=range\(33\)"):
+        sm.cross_validate([X, Y])

@@ -51,7 +51,7 @@ def rows_from_coordinates(coordinates: Mapping[str, Iterable[Any]]) -> Rows:
     ids = []
     for name, values in columns.items():
         names_rows = name not in inner and (name.lower().endswith(("id", "name")) or not all(map(_is_number, values)))
-        one = Ids("name" if name in stimuli or names_rows else "coordinate", repr(name), values)
+        one = Ids("stimulus" if name in stimuli else "name" if names_rows else "coordinate", repr(name), values)
         ids += [one] * (name in stimuli or one.distinct)
     if not any(one.distinct for one in ids):
         for names in (stimuli + inner, list(columns)):

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from shapemetrics.core.collection import Entry, InMemory, entries
-from shapemetrics.core.ordering import find_order, note_doubt, require_equal_counts, require_same_inputs
+from shapemetrics.core.ordering import BY_POSITION, find_order, note_doubt, require_equal_counts, require_same_inputs
 from shapemetrics.core.representation import Representation, outline, represent
-from shapemetrics.core.rows import Labels, Rows
+from shapemetrics.core.rows import Labels, Rows, is_count
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
@@ -98,41 +98,14 @@ def read_pair(X: Any, Y: Any) -> tuple[Representation, Representation]:
 def match_rows(items: Sequence[Item]) -> list[Item]:
     """Put rows in one order by their ids, and refuse rows that cannot correspond.
 
-    Each item is matched to an earlier one that names the same stimuli. One that has no such partner keeps its order,
-    and so is matched by position to the rest.
+    Items that name the same stimuli, directly or through others, take the order of the first of them. Sets of items
+    that share no ids are matched by position.
     """
-    matched = list(items)
-    # Items already in the common order: by each set of stimuli that they name, and the first with each kind of ids.
-    by_stimuli: dict[frozenset[str], int] = {}
-    by_kind: dict[str, int] = {}
-    # The items with ids that keep their order. Unless all rows are matched by ids, there are others or several.
-    leaders = []
-    # The layers of one extraction share one `Rows`, which may be long. It is matched once, for the first of them.
-    first_with: dict[tuple[int, int], int] = {}
+    linked = _Linked(items)
     for place, item in enumerate(items):
-        if not item.rows.ids or item.rows.picked:
-            continue
-        if (first := first_with.setdefault((id(item.rows), id(item.order)), place)) != place:
-            twin = matched[first] = replace(
-                matched[first], matched_by=matched[first].matched_by or item.rows.ids[0].name
-            )
-            matched[place] = replace(item, rows=twin.rows, order=twin.order, matched_by=twin.matched_by)
-            continue
-        sets = [frozenset(ids.values) for ids in item.rows.ids]
-        for other in dict.fromkeys([*(by_stimuli[one] for one in sets if one in by_stimuli), *by_kind.values()]):
-            if match := find_order(item, matched[other]):
-                matched[other] = replace(matched[other], matched_by=matched[other].matched_by or match.by)
-                moved = item if match.order is None else item.reordered(match.order)
-                matched[place] = replace(moved, matched_by=match.by)
-                break
-        else:
-            leaders.append(place)
-            for other in dict.fromkeys(by_kind.values()):
-                note_doubt(item, matched[other])
-        for one, ids in zip(sets, item.rows.ids, strict=True):
-            by_stimuli.setdefault(one, place)
-            by_kind.setdefault(ids.kind, place)
-
+        if item.rows.ids and not item.rows.picked:
+            linked.add(place)
+    matched, leaders = linked.items, list(linked.members)
     reference = matched[leaders[0] if leaders else 0]
     if unplaced := next((item for item in matched if item.rows.inputs), None):
         for item in matched:
@@ -145,6 +118,67 @@ def match_rows(items: Sequence[Item]) -> list[Item]:
         reordered = any(new.order is not old.order for new, old in zip(matched, items, strict=True))
         _note_order([matched[k] for k in leaders], [matched[k] for k in by_position], reordered)
     return matched
+
+
+class _Linked:
+    """Sets of items whose rows have been matched by their ids. A set goes by the place of its first item."""
+
+    def __init__(self, items: Sequence[Item]) -> None:
+        self.items = list(items)
+        self.members: dict[int, list[int]] = {}
+        self._leader: dict[int, int] = {}
+        # The first item to name each set of stimuli, to have each kind of ids, and to hold each `Rows` object.
+        self._by_stimuli: dict[frozenset[str], int] = {}
+        self._by_kind: dict[str, int] = {}
+        self._by_rows: dict[tuple[int, int], int] = {}
+        self._given = items
+
+    def add(self, place: int) -> None:
+        item = self._given[place]
+        self._leader[place], self.members[place] = place, [place]
+        # The layers of one extraction share one `Rows`, which may be long. It is matched once, for the first of them.
+        if (first := self._by_rows.setdefault((id(item.rows), id(item.order)), place)) != place:
+            self.items[place] = replace(item, rows=self.items[first].rows, order=self.items[first].order)
+            self._merge(first, place, item.rows.ids[0].name)
+            return
+        # A count of rows is the weakest link, so it is tried last.
+        ranked = sorted(item.rows.ids, key=lambda ids: not ids.trusted or is_count(ids.values))
+        partners = [self._by_stimuli.setdefault(frozenset(ids.values), place) for ids in ranked]
+        for other in dict.fromkeys(partners):
+            if other != place:
+                self._link(other, place)
+        strangers = list(dict.fromkeys(self._by_kind.values()))
+        if self._leader[place] == place and not any(self._link(other, place) for other in strangers):
+            for other in strangers:
+                note_doubt(item, self.items[other])
+        for ids in item.rows.ids:
+            self._by_kind.setdefault(ids.kind, place)
+
+    def _link(self, one: int, other: int) -> bool:
+        """Join the sets of two items, if their ids match them. The later set takes the earlier one's order."""
+        early, late = sorted((one, other), key=self._leader.__getitem__)
+        if (match := find_order(self.items[late], self.items[early])) is None:
+            return False
+        if self._leader[early] == self._leader[late]:
+            if match.order is not None:
+                raise InputError(
+                    f"By {match.by}, the rows of {self.items[late].label!r} are in another order than those of "
+                    f"{self.items[early].label!r}, but ids that they share with other representations say that they "
+                    f"are not. Keep only the ids that name the stimuli, or {BY_POSITION}."
+                )
+            return True
+        if match.order is not None:
+            for member in self.members[self._leader[late]]:
+                self.items[member] = self.items[member].reordered(match.order)
+        self._merge(early, late, match.by)
+        return True
+
+    def _merge(self, early: int, late: int, by: str) -> None:
+        for place in (early, late):
+            self.items[place] = replace(self.items[place], matched_by=self.items[place].matched_by or by)
+        joining = self.members.pop(self._leader[late])
+        self.members[self._leader[early]] += joining
+        self._leader |= dict.fromkeys(joining, self._leader[early])
 
 
 def describe_matching(items: Sequence[Item]) -> str:

@@ -45,14 +45,14 @@ def find_order(item: Side, reference: Side) -> Match | None:
     every = [(ours, theirs) for ours in item.rows.ids for theirs in reference.rows.ids]
     namesakes = [(ours, theirs) for ours, theirs in every if ours.name == theirs.name]
     others = [(ours, theirs) for ours, theirs in every if ours.name != theirs.name and ours.trusted and theirs.trusted]
-    # Files of the same names are the same stimuli, whatever their endings, which their other ids include.
-    if any(ours.kind == "file" and _same_stimuli(ours, theirs) for ours, theirs in namesakes):
-        namesakes = [pair for pair in namesakes if _same_stimuli(*pair)]
+    # Where the stimuli's own ids agree, others may differ, such as the files' endings or the ids of events.
+    if any(_settles(*pair) for pair in namesakes):
+        namesakes = [pair for pair in namesakes if pair[0].kind == "stimulus" or _same_stimuli(*pair)]
     for ours, theirs in namesakes:
         _refuse_other_stimuli(ours, theirs, item, reference)
     agreeing = [pair for pair in namesakes if _same_stimuli(*pair)]
     if not any(_names_stimuli(*pair) for pair in agreeing):
-        agreeing += [pair for pair in others if _same_stimuli(*pair)]
+        agreeing += [pair for pair in others if _same_stimuli(*pair) and not _is_mere_count(*pair, item, reference)]
     if not any(_names_stimuli(*pair) for pair in agreeing):
         for ours, theirs in others:
             _refuse_other_stimuli(ours, theirs, item, reference)
@@ -66,6 +66,29 @@ def find_order(item: Side, reference: Side) -> Match | None:
 
 def _same_stimuli(ours: Ids, theirs: Ids) -> bool:
     return set(ours.values) == set(theirs.values)
+
+
+def _settles(ours: Ids, theirs: Ids) -> bool:
+    own = ours.kind == "file" or (ours.kind == "stimulus" and ours.distinct and _names_stimuli(ours, theirs))
+    return own and _same_stimuli(ours, theirs)
+
+
+def _is_mere_count(ours: Ids, theirs: Ids, item: Side, reference: Side) -> bool:
+    """Whether one side's labels only count its rows, as a default index does, yet would reorder. If so, warn."""
+    for counter, side, ids in ((ours, item, theirs), (theirs, reference, ours)):
+        if (
+            counter.kind == "label"
+            and is_count(counter.values)
+            and not side.rows.sorted_by_us
+            and ids.values != counter.values
+        ):
+            note(
+                f"Rows that are only numbered were matched by position to rows that have the same numbers, as "
+                f"{ids.name}, in another order. If the numbers name the stimuli, sort the other rows by them.",
+                side.label,
+            )
+            return True
+    return False
 
 
 def _names_stimuli(ours: Ids, theirs: Ids) -> bool:
@@ -138,7 +161,7 @@ def _refuse_other_stimuli(ours: Ids, theirs: Ids, item: Side, reference: Side) -
     mine, others = set(ours.values), set(theirs.values)
     if mine == others or {ours.kind, theirs.kind} & {"content", "coordinate"}:
         return
-    stated = ours.kind == theirs.kind != "name"
+    stated = ours.kind == theirs.kind and ours.kind not in ("stimulus", "name")
     if not stated and (mine.isdisjoint(others) or is_count(ours.values) or is_count(theirs.values)):
         return
     only = [

@@ -16,11 +16,12 @@ Labels: TypeAlias = tuple[str, ...]
 
 # What a set of ids is, which decides how far it is trusted:
 #   label        the labels that the user gave the rows, such as a data frame's index or the conditions of trials
-#   name         found beside the responses, and plainly naming the rows, such as a coordinate 'image_id'
-#   coordinate   found there too, and different for each row, but perhaps no more than a clock or a counter
+#   stimulus     found beside the responses under the name of a stimulus, such as a coordinate 'image_id'
+#   name         found there too, and plainly naming the rows, such as a coordinate of texts or an 'event_id'
+#   coordinate   different for each row, but perhaps no more than a clock or a counter
 #   text, file   the inputs of a model
 #   content      digests of a model's inputs, which differ if the same stimuli were prepared differently
-IdKind: TypeAlias = Literal["label", "name", "coordinate", "text", "file", "content"]
+IdKind: TypeAlias = Literal["label", "stimulus", "name", "coordinate", "text", "file", "content"]
 MODEL_INPUTS = ("text", "file", "content")
 
 
@@ -103,14 +104,52 @@ class MarkedArray(np.ndarray[Any, np.dtype[Any]]):
             return self
         return np.asarray(array)[()] if return_scalar else np.asarray(array)
 
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        result = super().__array_function__(func, types, args, kwargs)
+        if func is np.copy:
+            return result.view(type(self))
+        return np.asarray(result) if func in (np.empty_like, np.zeros_like, np.ones_like, np.full_like) else result
+
     def __repr__(self) -> str:
         return repr(np.asarray(self))
+
+
+# Functions and methods that leave each row in its place if they keep the number of rows. A number says that this
+# holds only along a later axis, and is the position of the argument `axis`.
+_ROW_WISE: dict[str, int | None] = {
+    **dict.fromkeys(("copy", "astype", "round", "around", "nan_to_num", "where", "dot", "reshape", "hstack")),
+    **dict.fromkeys(("mean", "sum", "max", "concatenate"), 1),
+    **dict.fromkeys(("take", "delete"), 2),
+}
+
+
+def _keeps_rows(name: str, source: Array, args: Any, kwargs: Any) -> bool:
+    """Whether a call with these arguments, the array among them, leaves the rows of `source` in place."""
+    if name not in _ROW_WISE or (name == "dot" and args[0] is not source):
+        return False
+    if (position := _ROW_WISE[name]) is None:
+        return name != "reshape" or kwargs.get("order", "C") == "C"
+    axis = args[position] if len(args) > position else kwargs.get("axis")
+    return axis is not None and bool((np.asarray(axis) % source.ndim).all())
+
+
+def _row_wise_method(name: str) -> Any:
+    def method(self: "Responses", *args: Any, **kwargs: Any) -> Any:
+        result = getattr(np.asarray(self), name)(*args, **kwargs)
+        return _hand_on(self, result) if _keeps_rows(name, self, (self, *args), kwargs) else result
+
+    return method
+
+
+def _hand_on(source: "Responses", result: Any) -> Any:
+    fits = isinstance(result, np.ndarray) and result.ndim > 1 and result.shape[:1] == source.shape[:1]
+    return with_rows(result, source.rows) if fits else result
 
 
 class Responses(MarkedArray):
     """An array that knows its `Rows`, as `sm.read` and `sm.extract` give it.
 
-    They are handed on by indexing, copying, a change of type, and arithmetic that leaves each row in its place.
+    They are handed on by indexing, by arithmetic and by the calls in `_ROW_WISE`, where each row stays in its place.
     Anything else might move rows, so its result knows nothing, and neither does `np.asarray`'s.
     """
 
@@ -130,6 +169,18 @@ class Responses(MarkedArray):
             return with_rows(result, self.rows)
         return with_rows(result, replace(self.rows.take(positions), picked=True, inputs=None))
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        np.asarray(self)[key] = value
+        # Whole rows that are written over, other than with their own, may have been put in another order.
+        columns = key[1:] if isinstance(key, tuple) else ()
+        whole = all(index is ... or (isinstance(index, slice) and index == slice(None)) for index in columns)
+        if whole and np.ndim(value) and getattr(value, "rows", None) != getattr(self[key], "rows", self.rows):
+            self.rows = replace(self.rows, picked=True, inputs=None)
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        result = super().__array_function__(func, types, args, kwargs)
+        return _hand_on(self, result) if _keeps_rows(func.__name__, self, args, kwargs) else result
+
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
         result = super().__array_wrap__(array, context, return_scalar)
         if context is None or result is self or np.ndim(result) != self.ndim or np.shape(result)[:1] != self.shape[:1]:
@@ -138,11 +189,8 @@ class Responses(MarkedArray):
         # Of a matrix product, only the left factor's rows are the result's.
         return with_rows(result, self.rows) if ufunc.signature is None or operands[0] is self else result
 
-    def copy(self, order: Any = "C") -> Any:
-        return with_rows(np.asarray(self).copy(order), self.rows)
-
-    def astype(self, *args: Any, **kwargs: Any) -> Any:
-        return with_rows(np.asarray(self).astype(*args, **kwargs), self.rows)
+    copy, astype, round, dot, reshape = map(_row_wise_method, ("copy", "astype", "round", "dot", "reshape"))
+    take, mean, sum, max = map(_row_wise_method, ("take", "mean", "sum", "max"))
 
     def __copy__(self) -> Any:
         return self.copy("K")

@@ -50,6 +50,11 @@ def stimulus_groups(groups: object, sides: Sequence[Item | Representation], chec
                 f"resampled as if each were independent, so the result may be too confident. {error}"
             )
         else:
+            if labelled.stimuli in known and not any(side.rows.groups for side in sides):
+                note(
+                    "Rows with the same label were taken to be one stimulus, and resampled together. If they are "
+                    f"independent, pass groups=range({count})."
+                )
             return coarsest
     elif groups is None and any(side.rows.tokens and side.rows.groups is None for side in sides):
         note(

@@ -83,7 +83,7 @@ def extract(
 
     from shapemetrics.sources.models import hub
     from shapemetrics.sources.models.batches import batches, digests
-    from shapemetrics.sources.models.layers import isolated
+    from shapemetrics.sources.models.layers import unfused
     from shapemetrics.sources.models.record import record
     from shapemetrics.sources.models.storage import open_store
 
@@ -105,7 +105,7 @@ def extract(
             listed.extend(digests(batch))
             yield batch
 
-    with open_store(None if out is None else Path(out)) as store, isolated(torch):
+    with open_store(None if out is None else Path(out)) as store, unfused(torch):
         if name is None or stimuli is None:
             stream, count = batches(inputs, size)
             stream = digested(stream)

@@ -165,11 +165,12 @@ def test_threads_and_batches_change_nothing():
 
 
 @pytest.mark.parametrize(
-    "twin", [lambda A: A, lambda A: A.copy(), copy.deepcopy, lambda A: pickle.loads(pickle.dumps(A)), lambda A: A[:]]
+    "twin",
+    [lambda A: A, lambda A: A.copy(), copy.deepcopy, np.copy, lambda A: pickle.loads(pickle.dumps(A)), lambda A: A[:]],
 )
 def test_a_copy_of_a_mean_or_centroid_is_refused_as_responses(twin):
     networks, metric = np.random.default_rng(0).normal(size=(4, 12, 3)) * [1, 2, 5], sm.Linear(0.5)
     for found in (sm.frechet_mean(networks, metric).mean, sm.kmeans(networks, metric, 2).centroids[0]):
         with pytest.raises(sm.InputError, match="is features already"):
             sm.frechet_mean([twin(found), networks[0]], metric)
-        assert type(found + networks[0]) is np.ndarray
+        assert type(found + networks[0]) is type(np.zeros_like(found)) is np.ndarray

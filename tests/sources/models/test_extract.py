@@ -321,11 +321,11 @@ def test_a_channel_axis_in_doubt_can_be_given(shape, layers):
 
 @pytest.mark.parametrize("noise", [1, 0.005])
 def test_a_random_model_is_not_blamed_for_mixing(images, noise):
-    model, state = nn.Sequential(Apply(lambda x: x + noise * torch.randn_like(x))), torch.get_rng_state()
+    model = nn.Sequential(Apply(lambda x: x + noise * torch.randn_like(x)))
     with pytest.warns(ShapeWarning, match="random even in evaluation mode") as caught:
-        extract(model, images)
+        first, second = (extract(model, images)["0"] for _ in range(2))
     assert not any("batch_first" in str(warning.message) for warning in caught)
-    assert torch.equal(torch.get_rng_state(), state)
+    assert (first != second).any()
 
 
 def test_overlapping_extractions_turn_off_tf32_and_restore_everything(images):

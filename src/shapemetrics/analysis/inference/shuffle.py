@@ -1,5 +1,6 @@
 """Whether two representations are closer than they would be with the stimuli shuffled."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric, check_is_metric, method_of, read_checked_pair
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.result import Result, ResultTable
-from shapemetrics.engine.draws import require_units, root_seed, stimulus_groups, stream
+from shapemetrics.engine.draws import require_units, root_seed, stimulus_groups, stream, unit_name
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.problem import Problem
@@ -27,6 +28,8 @@ from shapemetrics.support.types import Array
 _TIE = 1e-7
 # Among fewer shuffles, all may by chance leave the stimuli in place.
 _SURELY_MOVED = 9
+# With fewer distinct shuffles, p cannot be expected to reach 0.05.
+_FEW_ORDERS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,7 +111,8 @@ def permutation_test(
     metric, count = check_is_metric(metric), check_integer("n_permutations", n_permutations)
     execution = Execution.from_arguments(locals())
     pair = read_checked_pair(metric, X, Y)
-    blocks, seed = _exchangeable(stimulus_groups(groups, pair, _require_exchangeable)), root_seed(random_state)
+    codes = stimulus_groups(groups, pair, partial(_require_exchangeable, stated=groups is not None))
+    blocks, seed = _exchangeable(codes), root_seed(random_state)
     measured, (first, second), scale = _on_features(metric, pair)
 
     moved = Item.of(second)
@@ -128,23 +132,30 @@ def permutation_test(
     return PermutationTest(float(values[0]), values[1:], as_close / (count + 1), metric)
 
 
-def _require_exchangeable(codes: Array) -> None:
+def _require_exchangeable(codes: Array, stated: bool) -> None:
     require_units(codes, 2, "A permutation test")
     if np.bincount(np.bincount(codes)).max() == 1:
         raise InputError(
             "A group can change places only with another of its size, but no two groups have the same number of "
             "rows. Trim the groups to one length, or average each into one row."
         )
+    if not stated and unit_name(codes) != "stimuli" and (orders := _orders(codes)) < _FEW_ORDERS:
+        raise InputError(
+            f"Whole stimuli can be shuffled in only {orders} ways. To do that anyway, pass them as groups."
+        )
+
+
+def _orders(codes: Array) -> int:
+    """The number of distinct shuffles, a product of factorials. They are capped, since only small counts matter."""
+    return math.prod(math.factorial(min(count, 5)) for count in np.bincount(np.bincount(codes)).tolist())
 
 
 def _exchangeable(codes: Array) -> list[Array]:
     """For each size of group, a table of groups × their rows."""
     sizes, by_group = np.bincount(codes), np.argsort(codes, kind="stable")
     blocks = [by_group[sizes[codes[by_group]] == size].reshape(-1, size) for size in np.unique(sizes)]
-    # The number of distinct shuffles is a product of factorials. They are capped, since only small counts matter.
-    orders = np.prod([np.arange(1, min(len(block), 5) + 1, dtype=float).prod() for block in blocks[:64]])
-    if orders < 20:
-        note(f"These stimuli can be shuffled in only {orders:.0f} ways, so p cannot be expected below 1/{orders:.0f}.")
+    if (orders := _orders(codes)) < _FEW_ORDERS:
+        note(f"These stimuli can be shuffled in only {orders} ways, so p cannot be expected below 1/{orders}.")
     return blocks
 
 

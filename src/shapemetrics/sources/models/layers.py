@@ -66,18 +66,16 @@ def _summary(layers: dict[str, Any]) -> list[str]:
     return sorted(names, key=lambda name: name.count("."))
 
 
-def _isolate(torch: Any) -> ExitStack:
+def _turn_off_fusing(torch: Any) -> ExitStack:
     restore = ExitStack()
-    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
-    restore.enter_context(torch.random.fork_rng(gpus))
     # The fused path of torch's transformer skips inner layers, and passes nested tensors between the others.
     restore.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
     torch.backends.mha.set_fastpath_enabled(False)
     return restore
 
 
-# Inside `with isolated(torch)`, every layer runs, and random numbers are drawn from a copy of torch's state.
-isolated = SharedSettings(_isolate)
+# Inside `with unfused(torch)`, every layer runs.
+unfused = SharedSettings(_turn_off_fusing)
 
 
 @contextmanager

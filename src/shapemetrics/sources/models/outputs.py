@@ -250,8 +250,8 @@ def _note_unsteady(
     if random or (draws and mixing):
         note(
             f"The layers {listing(random or mixing, 3)} answered one stimulus differently in two passes, so the model "
-            "is random even in evaluation mode, or keeps a state. Turn off its sampling, masking or dropout. If the "
-            "noise is meant, call torch.manual_seed with a new seed before each extraction, or all draw the same."
+            "is random even in evaluation mode, or keeps a state. Turn off its sampling, masking or dropout, unless "
+            "the noise is meant."
         )
     elif mixing:
         note(
