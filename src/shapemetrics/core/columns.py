@@ -3,10 +3,15 @@
 Files and data frames are judged by these same rules, and xarray's names come from the same vocabulary.
 """
 
+import glob
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
+from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -125,9 +130,10 @@ def looks_like_labels(line: Array, others: Array) -> bool:
     if len(line) < 2 or not others.size or not np.isfinite(line).all() or not np.isfinite(others).any():
         return False
     distinct, steps = len(set(line)) == len(line), np.diff(line)
-    if is_whole(line) and not is_whole(others) and len(set(line)) > 1:
-        # Among counts and rates alike, whole numbers are only striking where they are the exception.
-        return bool(np.mean(others[np.isfinite(others) & (others != 0)] % 1 != 0) > 0.9) and (distinct or len(line) > 5)
+    # Among counts and rates alike, whole numbers are only striking where they are the exception.
+    whole = is_whole(line) and not is_whole(others) and len(set(line)) > 1 and (distinct or len(line) > 5)
+    if whole and np.mean(others[np.isfinite(others) & (others != 0)] % 1 != 0) > 0.9:
+        return True
     rising = (steps > 0).all() and (_is_even(line) or len(line) >= 6)
     rising = rising and not (np.diff(others, axis=1) > 0).all(axis=1).any()
     above = np.mean(line > np.nanmax(others))
@@ -136,26 +142,45 @@ def looks_like_labels(line: Array, others: Array) -> bool:
     return bool(rising or apart or count)
 
 
-def _looks_like_a_factor(line: Array, others: Array) -> bool:
-    """Whether a column of n numbers repeats a few values that the `others` (m × n) would not, as a dose does.
+def _looks_like_a_factor(line: Array, others: Array) -> tuple[bool, bool]:
+    """Whether a column of n numbers repeats a few values as a dose does, beside the `others` (m × n): maybe, surely.
 
-    A quiet neuron has few values too, but they are neighbours on the grid that the other neurons share, and the
-    lowest are far commoner than the highest.
+    A quiet neuron has few values too, but they lie on the grid that the other neurons share, no further apart than
+    theirs, and come in no order. Its lowest are far commoner than its highest.
     """
     levels, counts = np.unique(line, return_counts=True)
-    if not 2 <= len(levels) <= len(line) / 2 or len(line) < 6 or not np.isfinite(others).all():
-        return False
+    if len(levels) < 2 or counts.min() < 2 or len(line) < 6 or not np.isfinite(others).all():
+        return False, False
     gaps = [np.diff(np.unique(other)) for other in others[:100]]
-    steps = [gap.min() for gap in gaps if gap.size]
-    if not steps or not np.isfinite(line).all() or counts.min() < max(2, counts.max() / 5):
-        return False
-    spacing = np.diff(levels)
-    # Equal steps from zero are what counts in a short window, or thresholded responses, would give.
-    if np.allclose(spacing, spacing[0], rtol=0.02) and counts[0] > 1.5 * counts[-1] and len(levels) < 4:
-        return False
+    widest = [gap.max() for gap in gaps if gap.size]
+    if not widest or not np.isfinite(line).all():
+        return False, False
+    spacing, variety = np.diff(levels), np.median([gap.size + 1 for gap in gaps])
     off_grid = is_whole(others) and not is_whole(line)
-    continuous = np.median([gap.size + 1 for gap in gaps]) > 0.95 * len(line) > 10 and not is_whole(others)
-    return bool(off_grid or continuous or spacing.max() > 6 * np.median(steps))
+    continuous = variety > 0.95 * len(line) > 10 and not is_whole(others)
+    unlike = bool(off_grid or continuous or spacing.max() > 6 * np.median(widest))
+    # Equal steps from zero are what counts in a short window, or thresholded responses, would give.
+    quiet = np.allclose(spacing, spacing[0], rtol=0.02) and counts[0] > 1.5 * counts[-1] and len(levels) < 4
+    if unlike and not quiet and counts.min() >= counts.max() / 5:
+        return True, True
+    coarse = variety > max(len(line) / 2, 10 * len(levels))
+    # A model that is shown its stimuli again repeats itself in every column.
+    planned = _is_planned(line) and np.mean([_is_planned(other) for other in others[:9]]) <= 0.5
+    return bool(planned or ((unlike or coarse) and not quiet)), False
+
+
+def _is_planned(line: Array) -> bool:
+    """Whether a few values come in a cycle, in blocks or equally often, as independent draws would hardly do."""
+    counts, n = np.unique(line, return_counts=True)[1], len(line)
+    if len(counts) < 2 or counts.min() < 2:
+        return False
+    log_orders = math.lgamma(n + 1) - sum(math.lgamma(count + 1) for count in counts)
+    period = next((k for k in range(2, n // 2 + 1) if (line[k:] == line[:-k]).all()), n)
+    cycle = np.sum((counts / n) ** 2) ** (n - period) < 1e-4
+    blocks = np.count_nonzero(np.diff(line)) < len(counts) and log_orders - math.lgamma(len(counts) + 1) > math.log(1e4)
+    # This chance is for equally likely values, and a neuron's are far from that.
+    balanced = counts.min() == counts.max() >= 4 and log_orders - n * math.log(len(counts)) < math.log(0.01)
+    return bool(cycle or blocks or balanced)
 
 
 def named_as_labels(keys: Sequence[str | None], whole: Callable[[int], bool], aside: Collection[int] = ()) -> set[int]:
@@ -193,25 +218,30 @@ def choose_labels(
     return [k for k in ordered if k in text or keys[k] not in COUNTER] or counters
 
 
-def odd_outer_column(names: Sequence[str] | None, sample: Array) -> int | None:
-    """The position of a first or last column that looks unlike the responses beside it, in rows × columns."""
+def odd_outer_column(names: Sequence[str] | None, sample: Array) -> tuple[int, bool] | None:
+    """The position of a first or last column that looks unlike the responses beside it, in rows × columns.
+
+    With it comes whether the doubt is strong enough for an error. If not, a neuron could look so by chance.
+    """
     width = sample.shape[1]
     if width < 2 or not len(sample):
         return None
-    patterns = list(map(name_pattern, names or ()))
+    patterns, weak = list(map(name_pattern, names or ())), None
     for k, others in ((0, slice(1, None)), (width - 1, slice(-1)))[: 1 + bool(names)]:
         line, rest = sample[:, k], sample[:, others].T
         if names:
             usual = set(patterns[others])
             if width > 2 and len(usual) == 1 and "0" in min(usual) and patterns[k] and "0" not in patterns[k]:
-                return k
+                return k, True
             # A column that is named like the others holds responses, unless it rises like a clock.
             alike = patterns[k] == patterns[others][0] and not names[k].isdigit()
             if alike and (k or not _PLACEHOLDER.fullmatch(names[k])) and not (len(line) >= 5 and _is_even(line)):
                 continue
-        if looks_like_labels(line, rest) or _looks_like_a_factor(line, rest):
-            return k
-    return None
+        maybe, surely = _looks_like_a_factor(line, rest)
+        if surely or looks_like_labels(line, rest):
+            return k, True
+        weak = weak or ((k, False) if maybe else None)
+    return weak
 
 
 def trial_variables(names: Sequence[str], sample: Array, labels: Sequence[object] | None) -> list[int]:
@@ -231,11 +261,41 @@ def trial_variables(names: Sequence[str], sample: Array, labels: Sequence[object
     return odd
 
 
-def several_measures(names: Sequence[str]) -> tuple[list[str], str] | None:
-    """Columns that seem to be measures of one neuron, such as 'Area1' and 'Mean1', and a pattern for its response."""
-    if not re.search("|".join(_MEASURES), "\n".join(names).casefold()):
+class Measures(NamedTuple):
+    """Columns that seem to be several measures of each neuron."""
+
+    # Those of one neuron, such as 'Area1' and 'Mean1'.
+    example: list[str]
+    # Patterns that together match the likeliest response of each neuron, and none of its other measures.
+    patterns: list[str]
+    # False where they could as well be features, such as 'pitch_mean' and 'pitch_std', or kinds of neurons.
+    sure: bool
+
+
+def several_measures(names: Sequence[str]) -> Measures | None:
+    """The measures among these columns: by words such as 'mean', or else by stems that take turns for each number."""
+    named = _named_measures(names)
+    families = named or _interleaved(names)
+    if not families:
         return None
-    # From the rest of a name, to the word that each column has beside that rest.
+    words = [next((word for word in ("", *_MEASURES) if word in family), next(iter(family))) for family in families]
+    wanted = [family[word] for family, word in zip(families, words, strict=True) if word == words[0]]
+    siblings = {name for family in families for name in family.values()}.difference(wanted)
+    before, word, after = wanted[0].casefold().partition(words[0] or "\n")
+    by_word = "*" * bool(before) + wanted[0][len(before) :][: len(word)] + "*" * bool(after)
+    short = [by_word] * bool(word) + [re.sub(r"\d+", "[0-9]*", glob.escape(wanted[0]))]
+    exact = dict.fromkeys(re.sub(r"\d", "[0-9]", glob.escape(name)) for name in wanted)
+    fitting = [
+        one for one in short if all(fnmatchcase(name, one) != (name in siblings) for name in (*wanted, *siblings))
+    ]
+    sure = bool(named) and all("0" in name_pattern(name) for name in wanted)
+    return Measures(list(families[0].values()), fitting[:1] or list(exact), sure)
+
+
+def _named_measures(names: Sequence[str]) -> list[dict[str, str]]:
+    """Sets of names that differ only by a word for a measure. Each maps that word, or '' for none, to the name."""
+    if not re.search("|".join(_MEASURES), "\n".join(names).casefold()):
+        return []
     families: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     for name in names:
         words = re.findall(r"[^\W\d_]+|\d+", name)
@@ -243,13 +303,20 @@ def several_measures(names: Sequence[str]) -> tuple[list[str], str] | None:
         for k, word in enumerate(words):
             if len(words) > 1 and word.isalpha():
                 families[(*words[:k], *words[k + 1 :])][word.casefold()] = name
-    for family in families.values():
-        known = [word for word in ("", *_MEASURES) if word in family]
-        if len(known) > 1 or ("mean" in family and len(family) > 1):
-            name = family[known[0]]
-            if not known[0]:
-                return list(family.values()), "*[0-9]" if name[-1].isdigit() else name
-            start = name.casefold().index(known[0])
-            end = start + len(known[0])
-            return list(family.values()), "*" * (start > 0) + name[start:end] + "*" * (end < len(name))
-    return None
+    return [
+        family
+        for family in families.values()
+        if len(family) > 1 and ("mean" in family or sum(word in family for word in ("", *_MEASURES)) > 1)
+    ]
+
+
+def _interleaved(names: Sequence[str]) -> list[dict[str, str]]:
+    """Runs such as 'F_1', 'Fneu_1', if three or more numbers have the same stems. Each maps a stem to the name."""
+    if len(set(map(name_pattern, names))) < 2:
+        return []
+    runs: dict[tuple[str, ...], list[dict[str, str]]] = defaultdict(list)
+    for numbers, run in groupby(names, lambda name: re.findall(r"\d+", name)):
+        family = {re.sub(r"[\W\d_]+", "", name).casefold(): name for name in run}
+        if numbers and len(family) > 1:
+            runs[tuple(family)].append(family)
+    return next((families for families in runs.values() if len(families) >= 3), [])

@@ -9,10 +9,10 @@ from shapemetrics.core.labels import label_text
 from shapemetrics.core.rows import Ids, Labels, Responses, Rows
 from shapemetrics.support.checks import is_a
 
-# Keys in the `attrs` of a data frame that was read from a file: which parts of its labels give the time, and how many
-# columns it had then, all of which are neurons whatever they are called.
+# Keys in the `attrs` of a data frame that was read from a file: which parts of its labels give the time, and the
+# `name_pattern`s of its columns then, one to a line. Such columns are neurons whatever they are called.
 TIME_LEVELS = "shapemetrics_time_levels"
-NEURON_COUNT = "shapemetrics_neurons"
+NEURON_NAMES = "shapemetrics_neurons"
 
 STIMULUS_NAME = re.compile(
     rf"({'|'.join(STIMULUS + MEDIA)})s?[_ ]?(?P<id>ids?|index|idx|name|label|number)?", re.IGNORECASE

@@ -19,7 +19,7 @@ from shapemetrics.core.columns import (
     several_measures,
     trial_variables,
 )
-from shapemetrics.core.coordinates import NEURON_COUNT
+from shapemetrics.core.coordinates import NEURON_NAMES
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
@@ -64,14 +64,21 @@ def check_columns(frame: Any, label: str) -> None:
     names, sample = list(map(str, responses.columns.tolist())), _sample(responses)
     labels = list(responses.index[:_SAMPLE]) if aside else None
     taken = list(frame.columns[aside])
-    if taken and not set(name_keys(list(map(str, taken)))) & set(STIMULUS) and not _numbered(names):
+    # Whatever it is called, a column with another fraction in every row may be a feature like those beside it.
+    measured = any(not is_whole(one) and len(set(one)) == len(one) for one in _sample(frame.iloc[:, aside]).T)
+    if taken and (measured or not set(name_keys(list(map(str, taken)))) & set(STIMULUS)) and not _numbered(names):
         note(
             f"The columns {listing(taken)} were taken to label the rows. If they are neurons, pass .to_numpy().", label
         )
     outer = odd_outer_column(names, sample)
-    odd += [names[k] for k in trial_variables(names, sample, labels) + ([] if outer is None else [outer])]
-    if measures := several_measures(names):
-        doubt = f"{listing(measures[0])} seem to be several measures of one neuron. Keep one, as with .filter(like=)"
+    odd += [names[k] for k in trial_variables(names, sample, labels)]
+    sure = bool(odd or (outer and outer[1]))
+    odd += [names[outer[0]]] if outer else []
+    if (measures := several_measures(names)) and (measures.sure or not sure):
+        sure = measures.sure
+        doubt = (
+            f"{listing(measures.example)} seem to be several measures of one neuron. Keep one, as with .filter(like=)"
+        )
     elif odd := list(dict.fromkeys(odd)):
         doubt = (
             f"{listing(odd)} are unlike the others, and may describe the rows. If they do, move them with "
@@ -79,21 +86,29 @@ def check_columns(frame: Any, label: str) -> None:
         )
     else:
         return
-    if aside:
+    if aside and sure:
         raise InputError(f"In {label!r}, the columns {doubt}. If they are neurons, pass .set_index({taken!r}).")
-    note(f"Every column was taken as a neuron, but {doubt}. If they are neurons, pass .to_numpy().", label)
+    which, plain = ("other column", f".set_index({taken!r}).to_numpy()") if aside else ("column", ".to_numpy()")
+    note(f"Every {which} was taken as a neuron, but {doubt}. If they are neurons, pass {plain}.", label)
 
 
 def _is_open(frame: Any) -> bool:
     """Whether any column could be labels: all hold real numbers, some have names, and no reader has judged them."""
     return bool(
-        frame.shape[1] > max(1, frame.attrs.get(NEURON_COUNT, 0))
+        frame.shape[1] > 1
         and frame.columns.dtype.kind == "O"
         and any(isinstance(name, str) for name in frame.columns)
         and all(dtype.kind in "biuf" for dtype in set(frame.dtypes))
+        and not all(_judged(frame))
         # A matrix of distances has the same labels on both axes.
         and not (frame.shape[0] == frame.shape[1] and set(frame.columns) == set(frame.index))
     )
+
+
+def _judged(frame: Any) -> list[bool]:
+    """For each column, whether the reader that made the frame took it as a neuron."""
+    known = set(frame.attrs[NEURON_NAMES].split("\n")) if NEURON_NAMES in frame.attrs else ()
+    return [bool(known) and name_pattern(str(name)) in known for name in frame.columns.tolist()]
 
 
 def _set_aside(frame: Any) -> tuple[list[int], list[str]]:
@@ -101,7 +116,7 @@ def _set_aside(frame: Any) -> tuple[list[int], list[str]]:
     if not _is_open(frame):
         return [], []
     names = list(map(str, frame.columns.tolist()))
-    keys = name_keys(names)
+    keys = [None if judged else key for key, judged in zip(name_keys(names), _judged(frame), strict=True)]
     aside = sorted(named_as_labels(keys, lambda k: is_whole(_sample(frame.iloc[:, k]))))
     if not aside:
         return [], []

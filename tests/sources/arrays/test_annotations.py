@@ -185,3 +185,12 @@ def test_a_scale_that_is_gone_names_nothing(X):
     for path in ("x.h5", "copy.h5"):
         assert type(read_one(path)) is np.ndarray
         assert_array_equal(read_one(path), X)
+
+
+def test_any_column_that_would_pair_the_rows_otherwise_warns(X, rng):
+    X = X[:8]
+    paths = [save_h5ad(f"{k}.h5ad", X, depth=rng.random(8)) for k in "ab"]
+    assert distance(paths) == pytest.approx(0, abs=1e-7)
+    paths = [save_h5ad(f"{k}.h5ad", X[order], word=NAMES[order]) for k, order in (("c", SAME), ("d", MOVED))]
+    with pytest.warns(sm.ShapeWarning, match="'word' would pair them otherwise"):
+        distance(paths)

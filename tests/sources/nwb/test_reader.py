@@ -1,5 +1,6 @@
 import datetime
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -184,6 +185,16 @@ def test_sparse_units_and_few_trials_raise_no_alarm(starts, spikes):
     assert trials.responses.shape == (len(starts), len(spikes))
 
 
+def test_spikes_and_trials_both_in_milliseconds():
+    with pytest.warns(ShapeWarning, match="both seem to be in milliseconds"):
+        read(session(1000 * STARTS, [1000 * SPIKES[1]], length=500), conditions="id", window=(0, 1))
+
+
+def test_some_units_relative_to_their_trials():
+    with pytest.warns(ShapeWarning, match="spike times of 2 of 3 units run from"):
+        read(session(STARTS, [SPIKES[1], SPIKES[2] % 1, SPIKES[3] % 1]), conditions="id", window=(0, 0.5))
+
+
 def probes(*invalid):
     """Units 0 and 1 lie on probe A, in V1 and LM. Units 2 and 3 lie on probe B, in LM and AL."""
     nwb = new_file()
@@ -228,6 +239,16 @@ def test_pooled_probes_lose_units_unless_none_would_be_left():
     with pytest.warns(ShapeWarning, match="dropped 2 of 12 trials, in the invalid_times of its probes"):
         found = read_one(probes((0.9, 1.2, "probeB"), (1.9, 2.2, "probeA")), **options)
     assert_array_equal(found.responses, counts(range(4), STARTS[2:], [0, 0.5]))
+
+
+def test_the_advised_filter_reads_one_probe():
+    path, options = probes((0.9, 1.2, "probeB")), {"conditions": "id", "window": (0, 0.5)}
+    with pytest.warns(ShapeWarning) as caught:
+        read(path, **options)
+    advised = re.search(r"--unit-filter '(.*?)'", str(caught[0].message))[1]
+    with pytest.warns(ShapeWarning, match="dropped"):
+        found = read_one(path, unit_filter=advised, **options)
+    assert_array_equal(found.responses, counts([2, 3], STARTS[1:], [0, 0.5]))
 
 
 def test_the_bins_of_a_stimulus_are_resampled_together(rng):

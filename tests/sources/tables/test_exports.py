@@ -1,5 +1,6 @@
 """Tables in the layouts that lab programs export. Each file in cases/ holds 40 rows of 6 real neurons."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -32,18 +33,75 @@ def test_several_measures_of_each_neuron(cli):
 
 @pytest.mark.parametrize(
     ("other", "wanted", "pattern"),
-    [("Area({})", "Mean({})", "Mean*"), ("{}_sem", "{}_mean", "*mean"), ("{} raw", "{} dFF", "*dFF")],
+    [("{}_sem", "{}_mean", "*mean"), ("{} raw", "{} dFF", "*dFF")],
 )
-def test_the_suggested_pattern_reads_the_responses(other, wanted, pattern):
+def test_unnumbered_measures_may_be_features_and_only_warn(other, wanted, pattern):
     columns = {}
     for name, trace in zip(WORM, TRACES.T, strict=True):
         columns |= {other.format(name): np.full(40, 50), wanted.format(name): trace}
-    with pytest.raises(sm.InputError) as error:
-        sm.read(write(pd.DataFrame(columns).to_csv()))
-    assert f"--neurons {pattern!r}" in str(error.value)
+    with pytest.warns(sm.ShapeWarning) as caught:
+        assert read_one(write(pd.DataFrame(columns).to_csv())).shape == (40, 12)
+    assert f"--neurons {pattern!r}" in str(caught[0].message)
     found = read_one("x.csv", neurons=pattern)
     assert_array_equal(found, TRACES)
     assert list(found.index) == list(map(str, range(40)))
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+@pytest.mark.parametrize(
+    ("wanted", "other"),
+    [("Mean({})", "Area({})"), ("roi{}", "neuropil_roi{}"), ("roi_{}", "roi_raw_{}"), ("F_{}", "Fneu_{}")],
+)
+def test_the_suggested_pattern_reads_the_responses(cli, wanted, other, transpose):
+    columns = {}
+    for k, trace in enumerate(TRACES.T):
+        columns |= {wanted.format(k): trace, other.format(k): trace[::-1] + 50}
+    frame = pd.DataFrame(columns, [f"s{k}" for k in range(40)])
+    path = write((frame.T if transpose else frame).to_csv())
+    pattern = re.search(r"as with --neurons '(.*?)'", cli("inspect", path, *["--transpose"] * transpose).err)[1]
+    assert_array_equal(read_one(path, neurons=pattern, transpose=transpose), TRACES)
+
+
+def test_rejected_neurons_of_a_transposed_table():
+    frame = pd.read_csv(CASES / "inscopix-rejected.csv", header=None, dtype=str)
+    with pytest.warns(sm.ShapeWarning, match="3 neurons of 9 as rejected"):
+        assert read_one(write(frame.T.to_csv(header=False, index=False)), transpose=True, header=True).shape == (40, 6)
+
+
+def test_a_second_column_of_labels_is_doubted_too():
+    values = np.column_stack([np.arange(1, 41), np.arange(40) % 4 + 1, TRACES])
+    path = write(pd.DataFrame(values).to_csv(header=False, index=False))
+    with pytest.raises(sm.InputError, match=r"Column 1 .*--index yes"):
+        sm.read(path)
+    with pytest.warns(sm.ShapeWarning, match=r"Column 2 .*--index '#1,#2'"):
+        sm.read(path, index=True)
+    assert_array_equal(read_one(path, index="#1,#2"), TRACES)
+
+
+@pytest.mark.parametrize("first", [np.arange(200) % 4 + 1, np.repeat([0, 0.1, 1, 10], [140, 20, 20, 20])])
+def test_a_planned_first_column_beside_counts_is_never_silent(cli, rng, first):
+    path = write(pd.DataFrame(np.column_stack([first, rng.poisson(30, (200, 6))])).to_csv(header=False, index=False))
+    assert "may label the rows" in cli("inspect", path).err
+
+
+def test_lookalike_conditions_warn_once_with_the_file():
+    frame = pd.DataFrame(TRACES, ["Left", *["left"] * 19, *["right"] * 20]).add_prefix("n")
+    with pytest.warns(sm.ShapeWarning, match="differ only in case.*concerns 'x'") as caught:
+        sm.read(write(frame.to_csv(index_label="side")), conditions="side")["x"]
+    assert len(caught) == 1
+
+
+def test_a_frame_from_a_file_is_judged_again_once_its_labels_are_a_column():
+    frame = read_one(write(pd.DataFrame(TRACES, np.arange(40) * 3).add_prefix("n").to_csv(index_label="odor")))
+    frame.index = frame.index.astype(int).rename("odor")
+    assert_array_equal(represent(frame.iloc[:, :4].reset_index(), "X").values, TRACES[:, :4])
+
+
+def test_a_continuous_feature_with_a_label_s_name_is_not_dropped_silently():
+    with pytest.warns(sm.ShapeWarning, match="'condition' were taken to label the rows"):
+        represent(
+            pd.DataFrame(np.random.default_rng(0).normal(size=(9, 3)), columns=["size", "condition", "taste"]), "X"
+        )
 
 
 @pytest.mark.parametrize("names", ["E1 I1 E2 I2", "area1_n1 area1_n2 area2_n1 area2_n2", "a_x a_y b_x b_y"])

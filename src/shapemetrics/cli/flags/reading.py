@@ -48,7 +48,7 @@ class ReadOptions:
     header
         Whether the first row names the columns, where the table leaves that open.
     index
-        Whether the first column labels the rows (yes or no), or the name of the column that does.
+        Whether the first column labels the rows (yes or no), or the columns that do, by name or as in '#1,#2'.
     columns
         The columns of a long table, as in recording=mouse+area,stimulus=odour,neuron=roi,value=dff. The other
         roles are repeat and time.

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.columns import MOMENT
+from shapemetrics.core.columns import COUNTER, MOMENT, name_key
 from shapemetrics.core.coordinates import REPEAT_NAME, STIMULUS_NAME, rows_from_coordinates
 from shapemetrics.core.labels import label_text
 from shapemetrics.core.rows import Ids, Rows
 from shapemetrics.core.trials import label_table
 from shapemetrics.sources.files import damaged
+from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array
 
 Read = Callable[[Any], Array]
@@ -107,7 +108,7 @@ def column(group: Any, table: str, name: str, read: Read) -> Array:
 
 
 def rows_of_table(group: Any, table: str, length: int, read: Read) -> Rows:
-    """The rows by a table's index, and by its columns that are named like stimuli."""
+    """The rows by a table's index, and by its columns that are named like stimuli or, failing those, all distinct."""
     names = column_names(local(group, table))
     wanted = [name for name in names if STIMULUS_NAME.fullmatch(name)]
     wanted += [name for name in names if wanted and (MOMENT.fullmatch(name) or REPEAT_NAME.fullmatch(name))]
@@ -118,12 +119,31 @@ def rows_of_table(group: Any, table: str, length: int, read: Read) -> Rows:
     if STIMULUS_NAME.fullmatch(names[0]) and not _is_numbering(index):
         return _only_names(rows_from_coordinates(columns))
     rows = _only_names(rows_from_coordinates({name: columns[name] for name in wanted if name != names[0]}))
-    if not _is_numbering(index):
-        return replace(rows, ids=(Ids("name", "var_names" if table != "obs" else "obs_names", index), *rows.ids))
-    if _tell_stimuli_apart(rows.ids):
+    if _tell_stimuli_apart(rows.ids) and _is_numbering(index):
         return rows
-    own = Ids("name", repr(names[0]), index) if names[0] in wanted[:1] else Ids("coordinate", "row number", index)
-    return replace(rows, ids=(*rows.ids, own))
+    others = [] if _tell_stimuli_apart(rows.ids) else [name for name in names[1:] if name not in wanted]
+    witnesses = _distinct_columns(group, table, others, length, read)
+    if not _is_numbering(index):
+        own = Ids("name", "var_names" if table != "obs" else "obs_names", index)
+        return replace(rows, ids=(own, *rows.ids, *witnesses))
+    # Rows that are numbered in order stay in it, and a column that would pair them otherwise gives a warning.
+    kept = witnesses and index == tuple(map(str, range(length)))
+    own = Ids("name" if kept else "coordinate", "row number", index)
+    own = Ids("name", repr(names[0]), index) if names[0] in wanted[:1] else own
+    return replace(rows, ids=(*rows.ids, own, *witnesses))
+
+
+def _distinct_columns(group: Any, table: str, names: list[str], length: int, read: Read) -> list[Ids]:
+    """Those of these columns that differ in every row, and so could name the stimuli. Counters and clocks could not."""
+    found = []
+    for name in names:
+        # Nobody asked for this column, so one that cannot be read must not stop the reading.
+        with suppress(InputError, TypeError, AttributeError):
+            if name_key(name) not in COUNTER and not MOMENT.fullmatch(name):
+                values = label_table(column(group, table, name, read))
+                if values.shape == (length,):
+                    found.append(Ids("coordinate", repr(name), tuple(map(label_text, values))))
+    return [ids for ids in found if ids.distinct]
 
 
 def rows_of_scales(group: Any, name: str, axis: int, read: Read) -> Rows:

@@ -14,7 +14,7 @@ from shapemetrics.sources.arrays.hdf5 import needing_filters
 from shapemetrics.sources.conditions import in_bins, make_trials, trials_outline
 from shapemetrics.sources.format import HDF5_START, Format, LabelledEntry, Signature
 from shapemetrics.sources.nwb.clock import check_clocks, count_spikes, seconds
-from shapemetrics.sources.nwb.tables import FilteredTable, find_areas, invalid, observed, text_or_none
+from shapemetrics.sources.nwb.tables import FilteredTable, find_areas, find_probes, invalid, observed, text_or_none
 from shapemetrics.sources.options import Limits, Options
 from shapemetrics.support.errors import InputError, counted, import_extra, listing
 from shapemetrics.support.notes import ignoring_warnings, note
@@ -67,7 +67,9 @@ def _list_spike_counts(label: str, path: Path, options: Options) -> list[Labelle
         event = options.event or "start_time"
         events, slack, conditions = _trials(trials, event, options)
         areas = find_areas(nwb, units) if options.by_area or options.unit_filter else np.full(len(units.kept), "")
-        units.extra = {"area": areas}
+        needed = options.unit_filter or nwb.invalid_times is not None
+        probes = find_probes(nwb, units) if needed else np.full(len(units.kept), "")
+        units.extra = {"area": areas} | ({} if "probe" in units.table.colnames else {"probe": probes})
         units.apply(options.unit_filter)
         if options.by_area:
             units.drop(areas == "", "with no brain area")
@@ -84,7 +86,7 @@ def _list_spike_counts(label: str, path: Path, options: Options) -> list[Labelle
         index = units.table["spike_times"]
         ends, spikes = np.asarray(index.data[:], np.int64), index.target.data
         spans = np.stack([np.append(0, ends[:-1]), ends], axis=1)
-        session = np.concatenate([trials.column("start_time"), trials.column("stop_time"), events[trials.kept]])
+        session = np.stack([trials.column("start_time"), trials.column("stop_time"), events], axis=1)
         with needing_filters(spikes):
             check_clocks(label, spikes, spans[units.kept], windows[trials.kept], session, options.limits)
         dataset, table = spikes.name, trials.table.name
@@ -97,7 +99,8 @@ def _list_spike_counts(label: str, path: Path, options: Options) -> list[Labelle
     names = sorted(set(areas[units.kept].tolist()), key=natural_key)
     for area in names if options.by_area else [None]:
         name = label if area is None else f"{label}/{area}"
-        mine, used = _valid_part(name, lost, units.kept if area is None else units.kept & (areas == area), trials.kept)
+        mine = units.kept if area is None else units.kept & (areas == area)
+        mine, used = _valid_part(name, lost, mine, trials.kept, probes)
         labels = tuple(conditions[k] for k in np.flatnonzero(used))
         labels = in_bins(labels, bins) if binned else labels
         how = f"spike counts from {start:g} to {stop:g} s after {event!r} in {counted(bins, 'bin')}, "
@@ -109,25 +112,26 @@ def _list_spike_counts(label: str, path: Path, options: Options) -> list[Labelle
     return listed
 
 
-def _valid_part(label: str, lost: Array, units: Array, trials: Array) -> tuple[Array, Array]:
+def _valid_part(label: str, lost: Array, units: Array, trials: Array, probes: Array) -> tuple[Array, Array]:
     """The masks of one representation's units and trials, less what the invalid times of single probes spoil.
 
     Units that are valid throughout keep every trial, so the others go. If there are none such, the trials go.
     """
     whole = units & ~lost[:, trials].any(axis=1)
+    example = f"--unit-filter 'probe == {probes[np.argmax(units & ~whole)]}' (unit_filter=)"
     if whole.any():
         if (whole != units).any():
             note(
                 f"In {label!r}, dropped {int((units & ~whole).sum()):,} of {counted(int(units.sum()), 'unit')}, whose "
                 "probes have invalid_times during the trials. To keep those units and lose only their invalid trials, "
-                "read them apart from the other probes' with --unit-filter (unit_filter=) or --by-area (by_area=)."
+                f"read them apart from the other probes', as with {example} or --by-area (by_area=)."
             )
         return whole, trials
     valid = trials & ~lost[units].any(axis=0)
     if not valid.any():
         raise InputError(
-            f"Every trial is in invalid_times for some probe of {label!r}. Choose the units of one probe with "
-            "--unit-filter (unit_filter=)."
+            f"Every trial is in invalid_times for some probe of {label!r}. Choose the units of one probe, as with "
+            f"{example}."
         )
     note(
         f"In {label!r}, dropped {int((trials & ~valid).sum()):,} of {counted(int(trials.sum()), 'trial')}, in the "

@@ -190,13 +190,24 @@ def invalid(nwb: Any, units: FilteredTable, starts: Array, stops: Array) -> Arra
     return lost
 
 
-def _probes(nwb: Any, units: FilteredTable) -> list[set[str]]:
-    """For each unit, the names and the id by which its probe is known."""
-    found: list[Any] = [*_of_electrodes(nwb, units, "probe_id"), *_of_electrodes(nwb, units, "group_name")]
-    found += [units.column(name) for name in ("probe_id", "probe") if name in units.table.colnames]
+def find_probes(nwb: Any, units: FilteredTable) -> Array:
+    """Each unit's probe, or '': by the first kind of name that tells some units apart, else by the first there is."""
+    kinds = [[text_or_none(name) or "" for name in names] for names in _probe_names(nwb, units)]
+    return np.array(max(kinds, key=lambda names: (len(set(names)) > 1, any(names)), default=[""] * len(units.kept)))
+
+
+def _probe_names(nwb: Any, units: FilteredTable) -> list[Any]:
+    """Vectors with a name or an id of each unit's probe, or None."""
+    found: list[Any] = [units.column(name) for name in ("probe", "probe_id") if name in units.table.colnames]
     for groups in (*_of_electrodes(nwb, units, "group"), *_groups(units)):
         found += [[getattr(group, name, None) for group in groups] for name in ("name", "probe_id")]
         found.append([getattr(getattr(group, "device", None), "name", None) for group in groups])
+    return [*found, *_of_electrodes(nwb, units, "group_name"), *_of_electrodes(nwb, units, "probe_id")]
+
+
+def _probes(nwb: Any, units: FilteredTable) -> list[set[str]]:
+    """For each unit, the names and the id by which its probe is known."""
+    found = _probe_names(nwb, units)
     return [{_plain(names[unit]) for names in found if names[unit] is not None} for unit in range(len(units.kept))]
 
 

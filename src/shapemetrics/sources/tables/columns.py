@@ -39,14 +39,24 @@ def column_named(header: list[str], name: str) -> int | None:
     return None
 
 
-def columns_named(header: list[str] | None, wanted: str, flag: str) -> list[int]:
-    """The positions of the columns in a list such as 'odour,concentration'."""
-    if header is None:
-        raise InputError(f"{flag} names the column {wanted!r}, but the table has no header, and no such file exists.")
-    whole = column_named(header, wanted)
-    places = [whole] if whole is not None else [column_named(header, name) for name in wanted.split(",")]
+def columns_named(header: list[str] | None, wanted: str, flag: str, width: int = 0) -> list[int]:
+    """The positions of the columns in a list such as 'odour,concentration'. Up to `width`, '#2' is the second."""
+    numbers = {f"#{k + 1}": k for k in range(width)}
+
+    def find(name: str) -> int | None:
+        place = column_named(header or [], name)
+        return numbers.get(name.strip()) if place is None else place
+
+    places = [find(wanted)] if find(wanted) is not None else [find(name) for name in wanted.split(",")]
+    if None in places and header is None:
+        raise InputError(
+            f"{flag} names the column {wanted!r}, but the table has no header, and no such file exists."
+            + f" Give the column's number, from '#1' to '#{width}'." * bool(width)
+        )
     if None in places:
-        raise InputError(f"{flag} names {wanted!r}, which is not one column among {listing(map(clean, header), 12)}.")
+        raise InputError(
+            f"{flag} names {wanted!r}, which is not one column among {listing(map(clean, header or ()), 12)}."
+        )
     return [place for place in places if place is not None]
 
 
@@ -73,8 +83,8 @@ def find_columns(
     names = header and list(map(clean, header))
     keys: Sequence[str | None] = name_keys(names) if names else [None] * width
     empty = {k for k in range(width) if not keys[k] and not any(k < len(r.cells) and r.cells[k] for r in rows)}
-    conditions = columns_named(header, options.conditions, "--conditions") if options.conditions else []
-    index = columns_named(header, options.index, "--index") if isinstance(options.index, str) else []
+    conditions = columns_named(header, options.conditions, "--conditions", width) if options.conditions else []
+    index = columns_named(header, options.index, "--index", width) if isinstance(options.index, str) else []
     index = [0] if options.index is True else index
     # With --transpose the names are those of stimuli, and may be any word.
     picked = options.neurons and not options.transpose
@@ -100,11 +110,17 @@ def find_columns(
     if picked:
         return labels, values, empty
     # What a remedy must name beside a further column of labels.
-    known = [names[k] for k in labels if names[k]] if names and not conditions else []
+    known = [_called(names, k) for k in labels if not conditions and (keys[k] != "" or k in text)]
     if names and not options.transpose and options.index is not False:
-        _check_measures([names[k] for k in values])
-    if options.index is None:
+        check_measures([names[k] for k in values])
+    odd = []
+    if names and options.index is not False:
+        of_rows = [tuple(cells[k] for k in labels) for _, cells in rows if labels and len(cells) == width]
+        factor = of_rows if len(of_rows) == len(sample) and not conditions else None
+        odd = [names[values[k]] for k in trial_variables([names[k] for k in values], sample[:, values], factor)]
+    if options.index is None or (options.index is not False and not odd):
         _check_outer_columns(names, known, values, sample, options)
+    if options.index is None:
         if not options.transpose and any(keys[k] in NEURON for k in aside):
             raise InputError(
                 f"Its rows are labelled by neuron ({listing((header or [])[k] for k in sorted(aside))}). If the "
@@ -117,12 +133,13 @@ def find_columns(
                 "--columns stimulus=...,neuron=...,value=... (columns=). If it is one neuron, name its labels with "
                 "--index."
             )
-    if names and options.index is not False:
-        of_rows = [tuple(cells[k] for k in labels) for _, cells in rows if labels and len(cells) == width]
-        factor = of_rows if len(of_rows) == len(sample) and not conditions else None
-        odd = [names[values[k]] for k in trial_variables([names[k] for k in values], sample[:, values], factor)]
-        _check_trial_variables(odd, known, values[0], options)
+    _check_trial_variables(odd, known, values[0], options)
     return labels, values, empty
+
+
+def _called(names: list[str] | None, k: int) -> str:
+    """How --index names column k."""
+    return (names[k] if names else "") or f"#{k + 1}"
 
 
 def _distinct(rows: list[Row], columns: list[int]) -> bool:
@@ -130,12 +147,17 @@ def _distinct(rows: list[Row], columns: list[int]) -> bool:
     return len({tuple(cells[k] for k in columns if k < len(cells)) for _, cells in rows}) == len(rows)
 
 
-def _check_measures(names: list[str]) -> None:
+def check_measures(names: Sequence[str], what: str = "columns") -> None:
+    """Refuse, or warn of, neurons whose names show them to be several measures of fewer neurons."""
     if found := several_measures(names):
-        raise InputError(
-            f"The columns {listing(found[0])} seem to be several measures of one neuron. Pick the responses, as with "
-            f"--neurons {found[1]!r} (neurons=); if every column is a neuron, pass --neurons '*'."
+        flags = " ".join(f"--neurons {one!r}" for one in found.patterns[:4]) + " ..." * (len(found.patterns) > 4)
+        doubt = (
+            f"The {what} {listing(found.example)} seem to be several measures of one neuron. Pick the responses, as "
+            f"with {flags} (neurons=); if each is a neuron, pass --neurons '*'."
         )
+        if found.sure:
+            raise InputError(doubt)
+        note(f"{doubt} All were read as neurons.")
 
 
 def _check_trial_variables(odd: list[str], labels: list[str], first: int, options: Options) -> None:
@@ -159,7 +181,7 @@ def _check_text_column(k: int, header: list[str] | None, rows: list[Row], leadin
     neuron = "0" in pattern and 2 * sum(name_pattern(name) == pattern for name in header or ()) > len(header or ())
     numeric = k and re.match(r"[+-]?\d", cell) and not re.match(r"\d+[-/.:]\d+[-/.:]", cell)
     if neuron or numeric or NUMBER_WITH_UNIT.match(cell):
-        name = clean(header[k]) if header else None
+        name = (clean(header[k]) if header else "") or (k and f"#{k + 1}")
         raise InputError(
             f"{cell!r} in line {line}, column {k + 1}, is not a plain number. Remove units and signs from responses; "
             f"if the column labels the rows, pass --index {repr(name) if name else 'yes'} (index=)."
@@ -169,17 +191,18 @@ def _check_text_column(k: int, header: list[str] | None, rows: list[Row], leadin
 def _check_outer_columns(
     names: list[str] | None, labels: list[str], values: list[int], sample: Array, options: Options
 ) -> None:
-    """Refuse a first or last column that looks unlike the responses beside it."""
-    place = odd_outer_column(names and ["" if is_blank(names[k]) else names[k] for k in values], sample[:, values])
-    if place is not None:
-        k = values[place]
-        name = repr(names[k]) if names else None
-        first = f"--index {','.join([*labels, names[k]])!r}" if names else "it as the only column of labels"
-        otherwise = "--index no" if values[0] == 0 or options.conditions else "--index yes"
-        raise InputError(
-            f"Column {k + 1} ({name + ': ' if name else ''}{', '.join(f'{v:g}' for v in sample[:4, k])}, ...) may "
-            f"label the rows or hold responses. If it labels them, pass {first if k else '--index yes'}; "
-            f"if it holds responses, {otherwise} (index=)."
-            + " To ignore it, pick the responses with --neurons (neurons=)."
-            * bool(names and not options.transpose)
-        )
+    """Refuse a first or last column that looks unlike the responses. After --index, or on weak evidence, warn."""
+    found = odd_outer_column(names and ["" if is_blank(names[k]) else names[k] for k in values], sample[:, values])
+    if found is None:
+        return
+    k, name = values[found[0]], f"{names[values[found[0]]]!r}: " if names else ""
+    doubt = (
+        f"Column {k + 1} ({name}{', '.join(f'{v:g}' for v in sample[:4, k])}, ...) may label the rows or hold "
+        f"responses. If it labels them, pass --index {repr(','.join([*labels, _called(names, k)])) if k else 'yes'}"
+    )
+    ignore = " To ignore it, pick the responses with --neurons (neurons=)." * bool(names and not options.transpose)
+    if options.index is None:
+        doubt += f"; if it holds responses, --index {'no' if values[0] == 0 or options.conditions else 'yes'}"
+        if found[1]:
+            raise InputError(f"{doubt} (index=).{ignore}")
+    note(f"{doubt} (index=). It was read as responses.{ignore}")

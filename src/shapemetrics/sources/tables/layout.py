@@ -83,27 +83,31 @@ def find_layout(grid: Grid, options: Options) -> Layout:
     if header is not None:
         header = header + [""] * (width - len(header))
     labels, values, empty = find_columns(header, rows, sample, text, width, options)
-    for row in filter(_is_status, grid.head[:start]):
-        values = _without_rejected(values, row, options)
+    for row in filter(_is_status, () if options.transpose else grid.head[:start]):
+        values = without_rejected(values, row.cells, options)
     like_data = header is not None and width < 6 and all(map(is_number, header)) and is_whole(sample)
     return Layout(header, rows[0].line, width, labels, values, empty, decimal, None if like_data else header)
 
 
 def _is_status(row: Row) -> bool:
-    return len(row.cells) > 1 and {cell.lower() for cell in row.cells[1:] if cell} <= _STATUSES
+    return are_statuses(row.cells[1:])
 
 
-def _without_rejected(values: list[int], status: Row, options: Options) -> list[int]:
-    """The columns of responses, less those that this row calls rejected, unless --neurons has picked them."""
-    rejected = {k: None for k in values if k < len(status.cells) and status.cells[k].lower() == "rejected"}
-    if not rejected or options.transpose:
+def are_statuses(cells: list[str]) -> bool:
+    return bool(cells) and {cell.lower() for cell in cells if cell} <= _STATUSES
+
+
+def without_rejected(values: list[int], statuses: list[str], options: Options) -> list[int]:
+    """The positions of the neurons, less those whose status is rejected, unless --neurons has picked them."""
+    rejected = {k: None for k in values if k < len(statuses) and statuses[k].lower() == "rejected"}
+    if not rejected:
         return values
     marked = f"marks {counted(len(rejected), 'neuron')} of {len(values):,} as rejected"
     if options.neurons:
         note(f"A table {marked}, but --neurons (neurons=) picks them, so they were read.")
         return values
     if len(rejected) == len(values):
-        raise InputError(f"Line {status.line} {marked}. Leave it out with --exclude, or keep them with --neurons '*'.")
+        raise InputError(f"It {marked}. Leave it out with --exclude, or keep them with --neurons '*'.")
     note(f"A table {marked}, and they were left out. To keep them, pass --neurons '*' (neurons=).")
     return [k for k in values if k not in rejected]
 

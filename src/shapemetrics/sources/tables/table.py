@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shapemetrics.core.columns import without_time
-from shapemetrics.core.coordinates import NEURON_COUNT, TIME_LEVELS
+from shapemetrics.core.columns import name_pattern, without_time
+from shapemetrics.core.coordinates import NEURON_NAMES, TIME_LEVELS
 from shapemetrics.core.rows import Labels, Rows, with_rows
 from shapemetrics.core.trials import Trials, rows_of_conditions
 from shapemetrics.sources.format import Columns
@@ -15,6 +15,7 @@ from shapemetrics.sources.tables.cells import is_text
 from shapemetrics.sources.tables.columns import neurons_named
 from shapemetrics.sources.tables.sheets import Row, Sheet
 from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import captured
 from shapemetrics.support.types import Array, Shape
 
 
@@ -127,12 +128,14 @@ class Table:
     def load(self, nan_padded: bool) -> Any:
         """A copy, since the table is kept for the next call."""
         if self.trials:
-            return Trials(with_rows(self.values.copy(), Rows(groups=self.groups)), self.rows, nan_padded=nan_padded)
+            # Its warnings were given, with the name of the file, when the table was listed.
+            with captured():
+                return Trials(with_rows(self.values.copy(), Rows(groups=self.groups)), self.rows, nan_padded=nan_padded)
         if self.rows is None:
             return self.values.copy()
         import pandas as pd
 
         frame = pd.DataFrame(self.values, index=list(self.rows), columns=self.neurons and list(self.neurons), copy=True)
         frame.attrs |= {TIME_LEVELS: self.time_levels} if self.time_levels else {}
-        frame.attrs[NEURON_COUNT] = frame.shape[1]
+        frame.attrs[NEURON_NAMES] = "\n".join(sorted(set(map(name_pattern, self.neurons or ()))))
         return frame

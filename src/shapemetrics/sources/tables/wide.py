@@ -9,7 +9,8 @@ from shapemetrics.core.rows import is_count
 from shapemetrics.sources.format import Columns
 from shapemetrics.sources.options import Options
 from shapemetrics.sources.tables.cells import as_labels, cell_key, check_value, clean, numbers
-from shapemetrics.sources.tables.layout import Layout, find_layout
+from shapemetrics.sources.tables.columns import check_measures
+from shapemetrics.sources.tables.layout import Layout, are_statuses, find_layout, without_rejected
 from shapemetrics.sources.tables.sheets import Row
 from shapemetrics.sources.tables.table import Grid, Table
 from shapemetrics.support.errors import InputError, counted, listing
@@ -24,6 +25,8 @@ def read_wide(grid: Grid, options: Options) -> Table:
         raise InputError("With --transpose the trials are columns, so --conditions must be a file of their labels.")
     layout = find_layout(grid, options)
     lines, values, factors = _parse(grid, layout, options)
+    if options.transpose:
+        values, factors = _neurons_in_rows(values, factors, options)
     rows = tuple(map("/".join, zip(*(as_labels(f, layout.decimal) for f in factors), strict=True))) or None
     header = layout.header
     columns = header and tuple(as_labels([header[k] for k in layout.values], layout.decimal))
@@ -86,6 +89,16 @@ def _parse(grid: Grid, layout: Layout, options: Options) -> tuple[list[int], Arr
         rows.append(values)
         options.limits.check_size(8 * len(rows) * len(values), "Its table")
     return lines, np.array(rows), factors
+
+
+def _neurons_in_rows(values: Array, factors: list[list[str]], options: Options) -> tuple[Array, list[list[str]]]:
+    """The responses and the columns of labels of a transposed table, whose neurons are judged as columns would be."""
+    if statuses := next(filter(are_statuses, factors), None):
+        kept = without_rejected(list(range(len(values))), statuses, options)
+        values, factors = values[kept], [[factor[k] for k in kept] for factor in factors if factor is not statuses]
+    if factors and not options.neurons:
+        check_measures([clean("/".join(parts)) for parts in zip(*factors, strict=True)], "rows")
+    return values, factors
 
 
 def _note_gaps(layout: Layout, lines: list[int]) -> None:
