@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from shapemetrics import InputError
+from shapemetrics import InputError, ShapeWarning
 from shapemetrics.core.collection import entries
 from shapemetrics.sources.metadata import read_metadata
 from shapemetrics.sources.read import read
@@ -72,3 +72,18 @@ def test_a_first_row_that_ends_in_an_empty_cell_leaves_the_header_in_place(tmp_p
     (tmp_path / "facts.csv").write_text("label,mouse,state\na,m1,\nb,m2,awake\nc,m3,awake\nd,m4,asleep\n")
     table = read_metadata(tmp_path / "facts.csv", ["c", "d"], {"c": None, "d": None})
     assert table.to_dict("list") == {"mouse": ["m3", "m4"], "state": ["awake", "asleep"]}
+
+
+@pytest.mark.parametrize("upper", ["Details,,Values", "Details,Details,Values"])
+def test_the_lower_row_of_a_header_names_the_columns(upper):
+    found = metadata(f"{upper}\nfile,state,age\na/x,awake,1\nb/x,asleep,2\n")
+    assert found == {"state": ["awake", "asleep"], "age": [1, 2]}
+
+
+def test_a_nameless_column_does_not_make_a_recording_the_header():
+    assert metadata("file,,state\na/x,p,awake\nb/x,q,asleep\n") == {"state": ["awake", "asleep"]}
+
+
+def test_values_that_look_alike_warn():
+    with pytest.warns(ShapeWarning, match="'Awake' and 'awake'.*concerns 'state'"):
+        assert metadata("file,state\na/x,awake\nb/x,Awake\n") == {"state": ["awake", "Awake"]}

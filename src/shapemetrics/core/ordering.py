@@ -126,7 +126,11 @@ def _decide(agreeing: list[tuple[Ids, Ids]], item: Side, reference: Side) -> Mat
             f"{BY_POSITION}."
         )
     if dissenting:
-        note(f"Rows were matched by {chosen.name}, though {dissenting[0].name} would pair them otherwise.", item.label)
+        note(
+            f"Rows were matched by {chosen.name}, though {dissenting[0].name} would pair them otherwise. If that names "
+            "the stimuli, give it to --conditions (conditions=), or in xarray drop the other.",
+            item.label,
+        )
     elif moved and not chosen.trusted:
         note(
             f"Rows were put in order by {chosen.name}, which was taken to name the stimuli. If it does not, "

@@ -242,8 +242,8 @@ def rows_of_conditions(conditions: Sequence[str], groups: Labels | None = None) 
     return replace(Rows.labelled(labels, of_means), sorted_by_us=labels != first_seen)
 
 
-def note_lookalikes(conditions: Sequence[str], label: str | None = None) -> None:
-    """Warn of distinct conditions that are probably one, typed in two ways."""
+def note_lookalikes(conditions: Sequence[str], label: str | None = None, what: str = "conditions") -> None:
+    """Warn of distinct conditions, or other categories, that are probably one, typed in two ways."""
     alike: dict[str, list[str]] = {}
     for condition in conditions:
         plain = unicodedata.normalize("NFKC", condition).casefold()
@@ -252,8 +252,8 @@ def note_lookalikes(conditions: Sequence[str], label: str | None = None) -> None
     if twins := [spellings for spellings in alike.values() if len(spellings) > 1]:
         shown = "; ".join(" and ".join(map(ascii, spellings[:3])) for spellings in twins[:3])
         note(
-            f"Some conditions differ only in case, spacing or Unicode form, and were kept as separate stimuli: "
-            f"{shown}. If they are one stimulus, spell them alike.",
+            f"Some {what} differ only in case, spacing or Unicode form, and were kept apart: "
+            f"{shown}. If they are the same, spell them alike.",
             label,
         )
 

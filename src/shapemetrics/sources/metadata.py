@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from shapemetrics.core.trials import note_lookalikes
 from shapemetrics.sources.files import reading
 from shapemetrics.sources.options import Dialect, Limits
 from shapemetrics.sources.registry import format_of, without_ending
@@ -61,6 +62,9 @@ def _matched(sheet: Sheet, labels: Sequence[str], sources: Mapping[str, str | No
     if not rows:
         raise InputError("It needs a header, and below it a row for each recording.")
     identities = [(_parts(label), _source_parts(sources.get(label))) for label in labels]
+    if _heads_a_second_header(names, rows) and not any(_match(rows[0].cells, identities)):
+        header, *rows = rows
+        names = [cells.clean(cell) for cell in header.cells]
     matches = [_match([row.cells[k] for row in rows], identities) for k in range(len(names))]
     complete = [k for k, found in enumerate(matches) if all(len(fits) == 1 for fits in found)]
     # Recordings may share a row only by sharing a file, such as the areas of one session.
@@ -86,6 +90,14 @@ def _matched(sheet: Sheet, labels: Sequence[str], sources: Mapping[str, str | No
         raise InputError(f"Several of its columns are called {listing(twice)}. Rename one.")
     chosen = [rows[fits[0]] for fits in matches[key]]
     return {names[k]: _typed(names[k], k, chosen, rows, sheet) for k in kept}
+
+
+def _heads_a_second_header(names: list[str], rows: list[Row]) -> bool:
+    """Whether the names span columns, with gaps or repeats, above a row of words that are no values of theirs."""
+    spanning = not all(names[1:]) or len(set(names)) < len(names)
+    first, *others = (row.cells for row in rows)
+    recurs = any(cell == row[k] for row in others for k, cell in enumerate(first))
+    return spanning and bool(others) and all(map(cells.is_text, first)) and not recurs
 
 
 def _parts(text: str) -> Parts:
@@ -172,6 +184,7 @@ def _typed(name: str, k: int, chosen: list[Row], rows: list[Row], sheet: Sheet) 
     if words:
         if 2 * len(words) < len(present) and not any(map(str.isdigit, words)):
             note(f"The metadata column {name!r} is read as text, because beside numbers it holds {listing(words, 3)}.")
+        note_lookalikes(sorted(set(map(cells.clean, present))), name, "values of the metadata")
         return [None if cell is None else cells.clean(cell) for cell in texts]
     decimal = _decimal(k, rows, sheet)
     values: dict[str | None, float | None] = {None: None}
