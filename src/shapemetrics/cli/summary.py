@@ -4,8 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from shapemetrics.core.columns import name_pattern
 from shapemetrics.core.matching import Item, describe_matching
+from shapemetrics.report.text import count_range
 from shapemetrics.sources.format import Columns, LabelledEntry
 from shapemetrics.support.errors import counted, listing
 
@@ -38,8 +41,7 @@ def _columns(listed: Iterable[LabelledEntry]) -> list[str]:
     lines = []
     for group in groups[:_LAYOUTS]:
         label, first = next(iter(group.items()))
-        counts = [len(columns.neurons) for columns in group.values()]
-        count = f"{min(counts):,}" + f" to {max(counts):,}" * (max(counts) > min(counts))
+        count = count_range(np.array([len(columns.neurons) for columns in group.values()]))
         subject = repr(label) if len(group) == 1 else f"{len(group):,} tables, such as {label!r}"
         neurons = _names(name for columns in group.values() for name in columns.neurons)
         where = "" if first.neurons_are == "columns" else f" {first.neurons_are}"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.coordinates import rows_of
-from shapemetrics.core.frames import check_columns, labelled_frame
+from shapemetrics.core.frames import checked_frame, labelled_frame
 from shapemetrics.core.labels import label_text
 from shapemetrics.core.rows import Rows
 from shapemetrics.numerics.linalg import EPS
@@ -175,8 +175,7 @@ def _from_pandas(data: Any, label: str) -> tuple[Array, float]:
             "index_col=0 or with sm.read; if the column is a neuron, rename it."
         )
     if data.ndim == 2:
-        check_columns(frame, label)
-        data = labelled_frame(frame)
+        data = checked_frame(frame, label)
         dtypes = list(data.dtypes)
     # Nullable and sparse columns wrap a NumPy type.
     plain = {np.dtype(getattr(d, "numpy_dtype", getattr(d, "subtype", d))) for d in set(dtypes)}

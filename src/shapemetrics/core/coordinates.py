@@ -17,8 +17,12 @@ NEURON_NAMES = "shapemetrics_neurons"
 STIMULUS_NAME = re.compile(
     rf"({'|'.join(STIMULUS + MEDIA)})s?[_ ]?(?P<id>ids?|index|idx|name|label|number)?", re.IGNORECASE
 )
-# With a time (`MOMENT`), what tells apart the rows of one stimulus.
-REPEAT_NAME = re.compile(rf"({'|'.join(REPEAT)}|presentation)s?[_ ]?(id|index|idx|number)?", re.IGNORECASE)
+_REPEAT_NAME = re.compile(rf"({'|'.join(REPEAT)}|presentation)s?[_ ]?(id|index|idx|number)?", re.IGNORECASE)
+
+
+def is_within_stimulus(name: str) -> bool:
+    """Whether this is a name for a time or a repeat, which tell apart the rows of one stimulus."""
+    return bool(MOMENT.fullmatch(name) or _REPEAT_NAME.fullmatch(name))
 
 
 def rows_of(data: Any) -> Rows:
@@ -47,7 +51,7 @@ def rows_from_coordinates(coordinates: Mapping[str, Iterable[Any]]) -> Rows:
     """
     columns = {name: _texts(values) for name, values in sorted(coordinates.items())}
     stimuli = [name for name in columns if STIMULUS_NAME.fullmatch(name)]
-    inner = [name for name in columns if MOMENT.fullmatch(name) or REPEAT_NAME.fullmatch(name)]
+    inner = [name for name in columns if is_within_stimulus(name)]
     ids = []
     for name, values in columns.items():
         names_rows = name not in inner and (name.lower().endswith(("id", "name")) or not all(map(_is_number, values)))
@@ -67,7 +71,7 @@ def rows_from_coordinates(coordinates: Mapping[str, Iterable[Any]]) -> Rows:
 
 def _groups_in_index(index: Any) -> Labels | None:
     """For a pandas index with a level of time or repeats: each row's other levels."""
-    inner = [k for k, name in enumerate(index.names) if MOMENT.fullmatch(str(name)) or REPEAT_NAME.fullmatch(str(name))]
+    inner = [k for k, name in enumerate(index.names) if is_within_stimulus(str(name))]
     return _texts(index.droplevel(inner)) if 0 < len(inner) < index.nlevels else None
 
 

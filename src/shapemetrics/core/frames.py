@@ -30,7 +30,23 @@ _SAMPLE = 200
 
 def labelled_frame(frame: Any) -> Any:
     """The frame with its columns of labels as its index, and without others that hold no responses."""
-    aside = _set_aside(frame)[0]
+    return _with_labels(frame, _set_aside(frame)[0]) if _is_open(frame) else frame
+
+
+def checked_frame(frame: Any, label: str) -> Any:
+    """`labelled_frame`, after raising the doubts that a file would."""
+    if not _is_open(frame):
+        return frame
+    aside, odd = _set_aside(frame)
+    if blank := [frame.columns[k] for k in aside if frame.iloc[:, k].isna().any()]:
+        raise InputError(f"{label!r} has rows with no label in the column {blank[0]!r}. Label them, or drop them.")
+    responses = _with_labels(frame, aside)
+    _check_columns(frame, responses, aside, odd, label)
+    return responses
+
+
+def _with_labels(frame: Any, aside: list[int]) -> Any:
+    """The frame without the columns at these positions, and with the labels among them as its index."""
     if not aside:
         return frame
     import pandas as pd
@@ -53,14 +69,8 @@ def labelled_frame(frame: Any) -> Any:
     return responses
 
 
-def check_columns(frame: Any, label: str) -> None:
-    """Raise the doubts that a file would. Where no column labels the rows, they are warnings, and all are neurons."""
-    if not _is_open(frame):
-        return
-    aside, odd = _set_aside(frame)
-    if blank := [frame.columns[k] for k in aside if frame.iloc[:, k].isna().any()]:
-        raise InputError(f"{label!r} has rows with no label in the column {blank[0]!r}. Label them, or drop them.")
-    responses = labelled_frame(frame)
+def _check_columns(frame: Any, responses: Any, aside: list[int], odd: list[str], label: str) -> None:
+    """Doubt the responses, and the columns called `odd`. Where no column is set aside, a doubt is only a warning."""
     names, sample = list(map(str, responses.columns.tolist())), _sample(responses)
     labels = list(responses.index[:_SAMPLE]) if aside else None
     taken = list(frame.columns[aside])
@@ -82,7 +92,7 @@ def check_columns(frame: Any, label: str) -> None:
     elif odd := list(dict.fromkeys(odd)):
         doubt = (
             f"{listing(odd)} are unlike the others, and may describe the rows. If they do, move them with "
-            f".set_index({[*frame.columns[aside], *odd]!r})"
+            f".set_index({[*taken, *odd]!r})"
         )
     else:
         return
@@ -113,8 +123,6 @@ def _judged(frame: Any) -> list[bool]:
 
 def _set_aside(frame: Any) -> tuple[list[int], list[str]]:
     """The positions of the columns that hold no responses by their names, and the names of those that only may."""
-    if not _is_open(frame):
-        return [], []
     names = list(map(str, frame.columns.tolist()))
     keys = [None if judged else key for key, judged in zip(name_keys(names), _judged(frame), strict=True)]
     aside = sorted(named_as_labels(keys, lambda k: is_whole(_sample(frame.iloc[:, k]))))

@@ -131,10 +131,9 @@ class _Linked:
         self._by_stimuli: dict[frozenset[str], int] = {}
         self._by_kind: dict[str, int] = {}
         self._by_rows: dict[tuple[int, int], int] = {}
-        self._given = items
 
     def add(self, place: int) -> None:
-        item = self._given[place]
+        item = self.items[place]
         self._leader[place], self.members[place] = place, [place]
         # The layers of one extraction share one `Rows`, which may be long. It is matched once, for the first of them.
         if (first := self._by_rows.setdefault((id(item.rows), id(item.order)), place)) != place:
@@ -204,19 +203,19 @@ def _item(label: str, entry: Entry) -> Item:
 def _note_order(leaders: list[Item], unnamed: list[Item], reordered: bool) -> None:
     """Give the order in use, if we chose it for some rows and others were matched to those by position."""
     leader = next((item for item in leaders if item.rows.sorted_by_us), leaders[0])
+    if not (leader.rows.sorted_by_us or reordered):
+        return
     order = listing(leader.rows.ids[0].values)
     if leader.rows.sorted_by_us:
         message = (
             f"The stimuli of {leader.label!r} were sorted into the order {order}, which is not that in which they "
             "first occur. Rows without these labels were taken to be in the sorted order: if they are not, label them."
         )
-    elif reordered:
+    else:
         message = (
             "The labelled representations list their stimuli in different orders, so rows without labels were taken "
             f"to be in the order of {leader.label!r}: {order}."
         )
-    else:
-        return
     for item in (*leaders, *unnamed):
         if item is not leader:
             note(message, item.label)

@@ -91,11 +91,6 @@ def is_count(labels: Sequence[str]) -> bool:
     return bool(labels) and any(all(label == str(k) for k, label in enumerate(labels, start)) for start in (0, 1))
 
 
-def stimuli_of_bins(labels: Sequence[str], levels: int = 1) -> Labels:
-    """The stimulus in each label such as 'left/0', whose last `levels` parts give the time."""
-    return tuple(label.rsplit("/", levels)[0] for label in labels)
-
-
 class MarkedArray(np.ndarray[Any, np.dtype[Any]]):
     """An array whose type says something of its meaning. It prints as a plain one, and arithmetic gives plain ones."""
 

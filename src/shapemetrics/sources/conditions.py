@@ -4,12 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from shapemetrics.core.columns import without_time
 from shapemetrics.core.labels import label_text
-from shapemetrics.core.rows import Labels, Rows, stimuli_of_bins, with_rows
+from shapemetrics.core.rows import Labels, Rows, with_rows
 from shapemetrics.core.trials import Trials, label_table, rows_of_conditions
 from shapemetrics.support.checks import is_missing
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.types import Array, Shape
+
+# Where `in_bins` puts the time among the parts of a label.
+BIN_LEVELS = (-1,)
 
 
 def labels_from(values: Any, what: str) -> Labels:
@@ -30,14 +34,14 @@ def in_bins(labels: Sequence[str], bins: int) -> Labels:
     return tuple(f"{label}/{k}" for label in labels for k in range(bins))
 
 
-def trials_outline(labels: Sequence[str], neurons: int, time_levels: int = 0) -> tuple[Shape, Rows]:
+def trials_outline(labels: Sequence[str], neurons: int, time_levels: Sequence[int]) -> tuple[Shape, Rows]:
     """The shape and the rows of what `make_trials` gives."""
     counts = Counter(labels)
-    groups = stimuli_of_bins(labels, time_levels) if time_levels else None
-    return (len(counts), max(counts.values()), neurons), rows_of_conditions(labels, groups)
+    return (len(counts), max(counts.values()), neurons), rows_of_conditions(labels, without_time(labels, time_levels))
 
 
-def make_trials(values: Array, labels: Sequence[str], time_levels: int = 0, *, nan_padded: bool = False) -> Trials:
-    """Trials × neurons with these conditions, whose last `time_levels` parts give the time, as `in_bins` adds it."""
-    groups = stimuli_of_bins(labels, time_levels) if time_levels else None
-    return Trials(with_rows(values, Rows(groups=groups)), labels, nan_padded=nan_padded)
+def make_trials(
+    values: Array, labels: Sequence[str], time_levels: Sequence[int], *, nan_padded: bool = False
+) -> Trials:
+    """Trials × neurons with these conditions, whose parts at `time_levels` give the time."""
+    return Trials(with_rows(values, Rows(groups=without_time(labels, time_levels))), labels, nan_padded=nan_padded)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.columns import COUNTER, MOMENT, name_key
-from shapemetrics.core.coordinates import REPEAT_NAME, STIMULUS_NAME, rows_from_coordinates
+from shapemetrics.core.coordinates import STIMULUS_NAME, is_within_stimulus, rows_from_coordinates
 from shapemetrics.core.labels import label_text
 from shapemetrics.core.rows import Ids, Rows
 from shapemetrics.core.trials import label_table
@@ -111,7 +111,7 @@ def rows_of_table(group: Any, table: str, length: int, read: Read) -> Rows:
     """The rows by a table's index, and by its columns that are named like stimuli or, failing those, all distinct."""
     names = column_names(local(group, table))
     wanted = [name for name in names if STIMULUS_NAME.fullmatch(name)]
-    wanted += [name for name in names if wanted and (MOMENT.fullmatch(name) or REPEAT_NAME.fullmatch(name))]
+    wanted += [name for name in names if wanted and is_within_stimulus(name)]
     columns = {name: label_table(column(group, table, name, read)) for name in {*names[:1], *wanted}}
     if not names or any(values.shape != (length,) for values in columns.values()):
         return Rows()
@@ -164,7 +164,7 @@ def rows_of_scales(group: Any, name: str, axis: int, read: Read) -> Rows:
     others = _vectors(along, length, read)
     if _tell_stimuli_apart(rows_from_coordinates(others).ids):
         # A scale that counts stimuli says nothing beside their ids. One that counts frames or repeats does.
-        inner = [name for name in own if MOMENT.fullmatch(name) or REPEAT_NAME.fullmatch(name)]
+        inner = [name for name in own if is_within_stimulus(name)]
         own = {name: one for name, one in own.items() if name in inner or not _is_numbering(map(label_text, one))}
     return rows_from_coordinates(own | others)
 

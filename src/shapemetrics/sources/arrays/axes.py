@@ -5,7 +5,7 @@ from typing import Any
 
 from shapemetrics.core.rows import Labels, Rows, with_rows
 from shapemetrics.core.trials import Trials
-from shapemetrics.sources.conditions import in_bins, make_trials, trials_outline
+from shapemetrics.sources.conditions import BIN_LEVELS, in_bins, make_trials, trials_outline
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.types import Array, Shape
 
@@ -57,6 +57,10 @@ class Arrangement:
         return "repeat" in self.axes or self.labels is not None
 
     @property
+    def _time_levels(self) -> tuple[int, ...]:
+        return BIN_LEVELS if "time" in self.axes else ()
+
+    @property
     def _order(self) -> list[str]:
         """The axes in the order in which the representation has them."""
         if "height" not in self.axes:
@@ -97,7 +101,7 @@ class Arrangement:
         if self.labels is None:
             shape, rows = self._folded(), self._rows()
         else:
-            shape, rows = trials_outline(self._conditions(), self._size("neuron"), "time" in self.axes)
+            shape, rows = trials_outline(self._conditions(), self._size("neuron"), self._time_levels)
         return None if self.nan_padded else shape, rows
 
     def apply(self, stored: Array) -> Any:
@@ -107,7 +111,7 @@ class Arrangement:
         values = values.reshape(self._folded())
         if self.labels is not None:
             trials = values.reshape(-1, values.shape[-1])
-            return make_trials(trials, self._conditions(), "time" in self.axes, nan_padded=self.nan_padded)
+            return make_trials(trials, self._conditions(), self._time_levels, nan_padded=self.nan_padded)
         values = with_rows(values, self._rows())
         return Trials(values, nan_padded=self.nan_padded) if self._is_trials else values
 

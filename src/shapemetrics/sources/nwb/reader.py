@@ -11,7 +11,7 @@ from shapemetrics.core.labels import natural_key
 from shapemetrics.core.rows import Labels
 from shapemetrics.core.trials import Trials
 from shapemetrics.sources.arrays.hdf5 import needing_filters
-from shapemetrics.sources.conditions import in_bins, make_trials, trials_outline
+from shapemetrics.sources.conditions import BIN_LEVELS, in_bins, make_trials, trials_outline
 from shapemetrics.sources.format import HDF5_START, Format, LabelledEntry, Signature
 from shapemetrics.sources.nwb.clock import check_clocks, count_spikes, seconds
 from shapemetrics.sources.nwb.tables import FilteredTable, find_areas, find_probes, invalid, observed, text_or_none
@@ -36,7 +36,7 @@ class _SpikeCounter:
     edges: Array
     # One for each bin of each trial.
     conditions: Labels
-    binned: bool
+    time_levels: tuple[int, ...]
     limits: Limits
 
     def __call__(self) -> Trials:
@@ -52,7 +52,7 @@ class _SpikeCounter:
                 self.limits.admit(8 * int(stop - start), "One unit's spike times")
                 with needing_filters(spikes):
                     counts[:, unit] = count_spikes(spikes[start:stop], times).ravel()
-            return make_trials(counts, self.conditions, self.binned)
+            return make_trials(counts, self.conditions, self.time_levels)
 
 
 def _list_spike_counts(label: str, path: Path, options: Options) -> list[LabelledEntry]:
@@ -94,7 +94,7 @@ def _list_spike_counts(label: str, path: Path, options: Options) -> list[Labelle
     options.limits.check_array((int(trials.kept.sum()) * bins, int(units.kept.sum())), "Its spike counts")
     if dropped := " and ".join(filter(None, (trials.summary(), units.summary()))):
         note(f"In {label!r}, dropped {dropped}.")
-    edges, binned = np.linspace(start, stop, bins + 1), options.bin_width is not None
+    edges, levels = np.linspace(start, stop, bins + 1), () if options.bin_width is None else BIN_LEVELS
     listed = []
     names = sorted(set(areas[units.kept].tolist()), key=natural_key)
     for area in names if options.by_area else [None]:
@@ -102,12 +102,12 @@ def _list_spike_counts(label: str, path: Path, options: Options) -> list[Labelle
         mine = units.kept if area is None else units.kept & (areas == area)
         mine, used = _valid_part(name, lost, mine, trials.kept, probes)
         labels = tuple(conditions[k] for k in np.flatnonzero(used))
-        labels = in_bins(labels, bins) if binned else labels
+        labels = in_bins(labels, bins) if levels else labels
         how = f"spike counts from {start:g} to {stop:g} s after {event!r} in {counted(bins, 'bin')}, "
         how += f"{counted(int(used.sum()), 'trial')} of {table!r}"
         size, times = path.stat().st_size, (events - slack)[used]
-        loader = _SpikeCounter(path, size, dataset, spans[mine], times, edges, labels, binned, options.limits)
-        entry = Entry(loader, None, *trials_outline(labels, int(mine.sum()), binned))
+        loader = _SpikeCounter(path, size, dataset, spans[mine], times, edges, labels, levels, options.limits)
+        entry = Entry(loader, None, *trials_outline(labels, int(mine.sum()), levels))
         listed.append(LabelledEntry(name, entry, how))
     return listed
 

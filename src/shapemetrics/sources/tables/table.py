@@ -8,8 +8,8 @@ from typing import Any
 
 from shapemetrics.core.columns import name_pattern, without_time
 from shapemetrics.core.coordinates import NEURON_NAMES, TIME_LEVELS
-from shapemetrics.core.rows import Labels, Rows, with_rows
-from shapemetrics.core.trials import Trials, rows_of_conditions
+from shapemetrics.core.rows import Labels, Rows
+from shapemetrics.sources.conditions import make_trials, trials_outline
 from shapemetrics.sources.format import Columns
 from shapemetrics.sources.tables.cells import is_text
 from shapemetrics.sources.tables.columns import neurons_named
@@ -120,9 +120,8 @@ class Table:
     def outline(self, nan_padded: bool) -> tuple[Shape | None, Rows]:
         """The shape and the rows of what `load` gives. The shape is None where it depends on the values."""
         if self.trials:
-            counts = Counter(self.rows)
-            shape = len(counts), max(counts.values()), self.values.shape[1]
-            return None if nan_padded else shape, rows_of_conditions(self.rows or (), self.groups)
+            shape, rows = trials_outline(self.rows or (), self.values.shape[1], self.time_levels)
+            return None if nan_padded else shape, rows
         return self.values.shape, Rows.labelled(self.rows, self.groups)
 
     def load(self, nan_padded: bool) -> Any:
@@ -130,7 +129,7 @@ class Table:
         if self.trials:
             # Its warnings were given, with the name of the file, when the table was listed.
             with captured():
-                return Trials(with_rows(self.values.copy(), Rows(groups=self.groups)), self.rows, nan_padded=nan_padded)
+                return make_trials(self.values.copy(), self.rows or (), self.time_levels, nan_padded=nan_padded)
         if self.rows is None:
             return self.values.copy()
         import pandas as pd
