@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from shapemetrics import InputError, Moments, Trials
 from shapemetrics.core.matching import read_pair
+from shapemetrics.core.representation import represent
 
 X = np.random.default_rng(0).normal(size=(6, 2))
 
@@ -83,3 +86,41 @@ def test_conditions_need_an_order(conditions):
 def test_a_table_of_factors_is_not_flattened_to_fit():
     with pytest.raises(InputError, match="3 condition labels"):
         Trials(X, np.ones((3, 2)))
+
+
+def test_runs_follow_their_trials():
+    trials = Trials(X, list("bababc"), runs=["r10", "r2", "r2", "r10", "r1", "r2"])
+    assert repr(trials) == "<Trials: 6 trials of 3 stimuli in 3 runs, 2 neurons>"
+    one = represent(trials, "one")
+    assert [runs.tolist() for runs in one.copy().runs] == [[1, 2], [2, 1, 0], [1]]
+    assert [runs.tolist() for runs in one.take(np.array([2, 0])).take_neurons(np.array([1])).runs] == [[1], [1, 2]]
+
+
+@pytest.mark.parametrize("runs", [range(1, 4), [[1, 2, 3], [1, None, 3]], np.array([[1, 2, 3], [1, np.nan, 3]])])
+def test_padding_is_dropped_from_runs(runs):
+    padded = X.reshape(2, 3, 2).copy()
+    padded[1, 1] = np.nan
+    assert Trials(padded, nan_padded=True, runs=runs).runs.tolist() == list("12313")
+
+
+def test_runs_are_hashed_and_old_pickles_have_none():
+    plain, *others = (Trials(X.reshape(2, 3, 2), runs=runs) for runs in (None, [0, 1, 2], [0, 1, 1]))
+    assert len({represent(trials, "one").content_hash() for trials in (plain, *others)}) == 3
+    del plain.runs
+    assert pickle.loads(pickle.dumps(plain)).runs is None
+
+
+@pytest.mark.parametrize(
+    ("shape", "runs", "message"),
+    [
+        ((6, 2), [1, 2], "2 run labels"),
+        ((6, 2), [1, 1, None, 2, 2, 2], "run is missing in 1 row, first in row 2"),
+        ((6, 2), {1, 2}, "Runs are one label per trial"),
+        ((2, 3, 2), [1, 2], "one label per repeat"),
+        ((2, 3, 2), "abc", "one label per repeat"),
+        ((2, 3, 2), [[1, 2, 3], [1, np.nan, 3]], "first in row 1"),
+    ],
+)
+def test_bad_runs(shape, runs, message):
+    with pytest.raises(InputError, match=message):
+        Trials(X.reshape(shape), list("ababab")[: shape[0]], runs=runs)

@@ -8,7 +8,7 @@ import xxhash
 
 from shapemetrics.core.convert import check_finite, column_labels, known_rows, shape_of, to_numpy
 from shapemetrics.core.rows import Labels, Rows, with_rows
-from shapemetrics.core.trials import Moments, Trials, internals, repeats_by_stimulus, unlabelled
+from shapemetrics.core.trials import Moments, Trials, internals, repeats_by_stimulus, runs_by_stimulus, unlabelled
 from shapemetrics.numerics.linalg import EPS
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.notes import note
@@ -33,6 +33,9 @@ class Representation:
     test: "Representation | None" = None
     # Labels along the last axis. They matter only between two sets of responses of the same neurons.
     neurons: tuple[str, ...] | None = None
+    # For trials with runs: per stimulus, the run of each of its `repeats`. Runs are numbered from 0 in the order of
+    # their labels, and keep their numbers under `take`, after which some may not occur.
+    runs: tuple[Array, ...] | None = None
 
     @property
     def stimuli(self) -> Labels | None:
@@ -70,6 +73,7 @@ class Representation:
             values=self.values[rows],
             rows=self.rows.take(rows),
             repeats=None if self.repeats is None else tuple(self.repeats[k] for k in rows),
+            runs=None if self.runs is None else tuple(self.runs[k] for k in rows),
             covariances=None if self.covariances is None else self.covariances[rows],
         )
 
@@ -99,7 +103,7 @@ class Representation:
     def content_hash(self) -> str:
         """A digest of everything that a distance depends on. Stored files hold it, so it must never change."""
         digest = xxhash.xxh3_128(np.array(self.eps, dtype="<f8").tobytes())
-        for array in (self.values, *(self.repeats or ()), self.covariances):
+        for array in (self.values, *(self.repeats or ()), self.covariances, *(self.runs or ())):
             if array is not None:
                 digest.update(np.array(array.shape, dtype="<i8").tobytes())
                 digest.update(np.ascontiguousarray(array, dtype="<f8").data)
@@ -115,9 +119,8 @@ def represent(data: Any, label: str) -> Representation:
     shape, rows = outline(data, label)
     if isinstance(data, Trials):
         eps, _, neurons = internals(data)
-        return Representation(
-            label, np.asarray(data.means), eps, rows, repeats=repeats_by_stimulus(data), neurons=neurons
-        )
+        repeats, runs = repeats_by_stimulus(data), runs_by_stimulus(data)
+        return Representation(label, np.asarray(data.means), eps, rows, repeats, neurons=neurons, runs=runs)
     if isinstance(data, Moments):
         return Representation(label, data.means, internals(data).eps, rows, covariances=data.covariances)
     values, eps = to_numpy(data, label)

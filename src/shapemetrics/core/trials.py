@@ -32,6 +32,9 @@ class Trials:
         stimuli, whose order is kept.
     nan_padded : bool
         A repeat that is NaN for every neuron is padding, and is dropped. Any other NaN is an error.
+    runs : sequence, optional
+        The run (scanner run, block or session) of each trial, where noise is shared within a run. For three axes,
+        one label per repeat, or a table of stimuli × repeats. Padding needs no label. Plain distances ignore runs.
 
     Attributes
     ----------
@@ -39,6 +42,8 @@ class Trials:
         Trials × neurons, without padding.
     conditions : array of str
         Each trial's condition.
+    runs : array of str, or None
+        Each trial's run.
     stimuli : tuple of str
         The distinct conditions, in the order of the rows of `means`.
 
@@ -51,7 +56,7 @@ class Trials:
     """
 
     @warns_once
-    def __init__(self, responses: Any, conditions: Any = None, *, nan_padded: bool = False) -> None:
+    def __init__(self, responses: Any, conditions: Any = None, *, nan_padded: bool = False, runs: Any = None) -> None:
         values, self._eps = to_numpy(responses, "responses")
         self._neurons = column_labels(responses)
         if values.ndim not in (2, 3) or not values.size:
@@ -62,7 +67,7 @@ class Trials:
         if conditions is None and values.ndim == 2:
             raise InputError("Responses of trials × neurons need conditions: one label per trial.")
         given = known_rows(responses)
-        labels = given.labels if conditions is None else _condition_labels(conditions, responses, values)
+        labels = given.labels if conditions is None else _labelled(_per_row(conditions, responses, values))
         if values.ndim == 3:
             self.stimuli = unique_labels(labels or range(len(values)))
             self._rows = given if conditions is None else Rows.labelled(labels, given.groups)
@@ -74,14 +79,21 @@ class Trials:
             index = {label: k for k, label in enumerate(self.stimuli)}
             codes = np.array([index[label] for label in labels or ()])
 
+        run_cells = None if runs is None else _run_cells(runs, responses, values)
+        real: Array = np.ones(codes.shape, dtype=bool)
         if check_flag("nan_padded", nan_padded):
-            real: Array = np.asarray(~np.isnan(values).all(axis=-1))
+            real = np.asarray(~np.isnan(values).all(axis=-1))
             check_finite(np.where(real[..., None], values, 0), "responses", padded=True)
             values, codes = values[real], codes[real]
         else:
             check_finite(values, "responses")
         self.responses: Array = values.reshape(-1, values.shape[-1])
         self._codes = codes.ravel()
+        self.runs: Array | None = None
+        if run_cells is not None:
+            run_cells[~real] = "padding"
+            self.runs = np.array(_labelled(run_cells, "run")).reshape(real.shape)[real]
+            note_lookalikes(in_order(set(self.runs.tolist())), what="runs")
         if not self.counts.all():
             empty = [self.stimuli[k] for k in np.flatnonzero(self.counts == 0)]
             raise InputError(
@@ -100,7 +112,7 @@ class Trials:
     @property
     def means(self) -> Array:
         """Stimuli × neurons: the mean over each stimulus's repeats."""
-        means = np.stack([repeats.mean(axis=0) for repeats in self._repeats()])
+        means = np.stack([repeats.mean(axis=0) for repeats in self._by_stimulus(self.responses)])
         return with_rows(means, self._rows.by_position())
 
     @property
@@ -114,15 +126,17 @@ class Trials:
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Older pickles say only whether the stimuli are labels.
         self._rows = Rows.labelled(state["stimuli"] if state.get("_labelled") else None)
+        self.runs = None
         vars(self).update(state)
 
-    def _repeats(self) -> tuple[Array, ...]:
-        grouped = self.responses[np.argsort(self._codes, kind="stable")]
+    def _by_stimulus(self, per_trial: Array) -> tuple[Array, ...]:
+        grouped = per_trial[np.argsort(self._codes, kind="stable")]
         return tuple(np.split(grouped, np.cumsum(self.counts)[:-1]))
 
     def __repr__(self) -> str:
         stimuli, _, neurons = self.shape
-        return f"<Trials: {len(self.responses)} trials of {stimuli} stimuli, {counted(neurons, 'neuron')}>"
+        runs = "" if self.runs is None else f" in {counted(len(set(self.runs)), 'run')}"
+        return f"<Trials: {len(self.responses)} trials of {stimuli} stimuli{runs}, {counted(neurons, 'neuron')}>"
 
 
 class Moments:
@@ -180,10 +194,11 @@ class Moments:
         return f"<Moments: {self.shape[0]} stimuli, {counted(self.shape[1], 'neuron')}>"
 
 
-def label_table(values: Any) -> Array:
+def label_table(values: Any, noun: str = "condition") -> Array:
     """Labels as Python objects. Short floats go through their text, so that float32's 0.1 is the label '0.1'."""
     if isinstance(values, Mapping | Set):
-        raise InputError(f"Conditions are one label per trial, in order, not a {type(values).__name__}. Pass a list.")
+        kind = type(values).__name__
+        raise InputError(f"{noun.title()}s are one label per trial, in order, not a {kind}. Pass a list.")
     if is_a(values, "pandas", "DataFrame"):
         return np.stack([label_table(column) for _, column in values.items()], axis=1)
     if isinstance(values, list | tuple):  # Such as the targets that a dataset yields, which are tensors.
@@ -195,32 +210,51 @@ def label_table(values: Any) -> Array:
     return np.asarray(values.tolist() if hasattr(values, "tolist") else values, dtype=object)
 
 
-def _condition_labels(conditions: Any, responses: Any, values: Array) -> tuple[str, ...]:
-    ours, theirs = index_labels(conditions), index_labels(responses)
+def _per_row(given: Any, responses: Any, values: Array, noun: str = "condition") -> Array:
+    """One label for each row of the responses, as objects. A label of several factors is a tuple."""
+    ours, theirs = index_labels(given), index_labels(responses)
     if ours is not None and theirs is not None and ours != theirs and len(ours) == len(theirs):
         raise InputError(
-            "The responses and the conditions have different row labels, or the same in another order. "
-            "Pass conditions.loc[responses.index], or conditions.to_numpy() to match them by position."
+            f"The responses and the {noun}s have different row labels, or the same in another order. "
+            f"Pass {noun}s.loc[responses.index], or {noun}s.to_numpy() to match them by position."
         )
-    if hasattr(conditions, "shape") or isinstance(conditions, list | tuple | Mapping | Set):
-        table = np.atleast_1d(label_table(conditions))
+    if hasattr(given, "shape") or isinstance(given, list | tuple | Mapping | Set):
+        table = np.atleast_1d(label_table(given, noun))
         flat = table.ndim == 1 or table.size == len(values) == max(table.shape)
-        conditions = table.ravel() if flat else [tuple(np.ravel(row)) for row in table]
-    labels = [] if isinstance(conditions, str) or not np.iterable(conditions) else list(conditions)
+        given = table.ravel() if flat else [tuple(np.ravel(row)) for row in table]
+    labels = [] if isinstance(given, str) or not np.iterable(given) else list(given)
     if len(labels) != len(values):
         raise InputError(
-            f"There are {counted(len(labels), 'condition label')}, but the responses, of shape {values.shape}, "
+            f"There are {counted(len(labels), f'{noun} label')}, but the responses, of shape {values.shape}, "
             f"have {len(values)} rows. Give one label per row."
         )
+    return np.fromiter(labels, dtype=object)
+
+
+def _run_cells(runs: Any, responses: Any, values: Array) -> Array:
+    """A new array of objects, with the shape of the responses less their neurons, that holds each trial's run."""
+    if values.ndim == 2:
+        return _per_row(runs, responses, values, "run")
+    table, (stimuli, repeats, _) = label_table(runs, "run"), values.shape
+    if table.shape not in ((repeats,), (1, repeats), (stimuli, repeats)):
+        raise InputError(
+            f"The runs have shape {table.shape}, but the responses have {counted(repeats, 'repeat')} of "
+            f"{counted(stimuli, 'stimulus', 'stimuli')}. Give one label per repeat, or a table of stimuli × repeats."
+        )
+    return np.broadcast_to(table, (stimuli, repeats)).copy()
+
+
+def _labelled(cells: Array, noun: str = "condition") -> tuple[str, ...]:
+    """The labels as text, row by row. None may be missing."""
     missing = [
-        row for row, label in enumerate(labels) if any(map(is_missing, label if isinstance(label, tuple) else [label]))
+        at[0] for at, cell in np.ndenumerate(cells) if any(map(is_missing, cell if isinstance(cell, tuple) else [cell]))
     ]
     if missing:
         raise InputError(
-            f"The condition is missing in {counted(len(missing), 'row')}, first in row {missing[0]} "
+            f"The {noun} is missing in {counted(len(set(missing)), 'row')}, first in row {missing[0]} "
             "(counting from 0). Drop those trials, or label them."
         )
-    return tuple(map(label_text, labels))
+    return tuple(map(label_text, cells.flat))
 
 
 def in_order(labels: set[str]) -> tuple[str, ...]:
@@ -273,7 +307,16 @@ def internals(data: Trials | Moments) -> Internals:
 
 def repeats_by_stimulus(trials: Trials) -> tuple[Array, ...]:
     """Per stimulus, its repeats × neurons."""
-    return trials._repeats()  # noqa: SLF001 (the accessor itself)
+    return trials._by_stimulus(trials.responses)  # noqa: SLF001 (the accessor itself)
+
+
+def runs_by_stimulus(trials: Trials) -> tuple[Array, ...] | None:
+    """Per stimulus, the run of each of its repeats. Runs are numbered from 0, in the order of their labels."""
+    if trials.runs is None:
+        return None
+    labels = trials.runs.tolist()
+    index = {label: k for k, label in enumerate(in_order(set(labels)))}
+    return trials._by_stimulus(np.array([index[label] for label in labels]))  # noqa: SLF001 (the accessor itself)
 
 
 def unlabelled(trials: Trials) -> Trials:
