@@ -101,6 +101,12 @@ class RSAMethod(UnalignedMethod):
     def matrix(self, representation: Representation) -> Array:
         return self.vector(representation)[:, None]
 
+    def by_stimulus(self, squares: Array) -> Array:
+        """A pair of stimuli gives half of its square to each."""
+        from scipy.spatial.distance import squareform
+
+        return squareform(squares[:, 0]).sum(axis=1) / 2
+
     def vector(self, representation: Representation) -> Array:
         """The dissimilarities of all pairs of stimuli, or their ranks, less their mean."""
         values, errors = _dissimilarities(self.metric, representation)
