@@ -1,13 +1,25 @@
 """The maps fitted to one pair of representations."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
-from shapemetrics.core.matching import read_pair
+from shapemetrics.core.matching import matched_items, read_pair
 from shapemetrics.core.representation import Representation
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import warns_once
 from shapemetrics.support.types import Array
+
+
+class Residual(NamedTuple):
+    """The squared residual behind a distance, in parts. Under an angular ground it is the chord's, 2 sin(θ/2)."""
+
+    # The size of the features. The parts are in units of its square, so that they cannot overflow.
+    size: float
+    stimuli: Array
+    # Where neurons are matched with neurons: the parts of X's, then those of the `unpaired`.
+    neurons: Array | None = None
+    # The positions of Y's neurons that are matched with X's padding.
+    unpaired: tuple[int, ...] = ()
 
 
 class Alignment(ABC):
@@ -47,8 +59,44 @@ class Alignment(ABC):
 
     @warns_once
     def transform(self, X: Any, Y: Any) -> tuple[Array, Array]:
-        """The features of X, and those of Y mapped onto them, for the fitting stimuli or new ones."""
+        """The features of X, and those of Y mapped onto them, for the fitting stimuli or new ones.
+
+        Neither is rescaled, so their difference is not the residual that an angular distance measures. To see which
+        stimuli make up a distance, use `sm.contributions`.
+        """
         return self._transform(*self._read(X, Y))
+
+    @warns_once
+    def to_x(self, Y: Any) -> Any:
+        """Y's responses, to the fitting stimuli or new ones, mapped into X's neurons and X's units.
+
+        Y's features go through the fitted map, and under an angular ground take the size that X's had in the fit.
+        Then X's whitening, PCA and centring are undone. So if Y is X but for what the metric ignores, this gives X,
+        less any components that the metric discards. Along directions in which X did not vary, it gives X's mean.
+        Under soft matching, each of X's neurons gets the weighted mean of those that it is coupled to.
+
+        It is no regression: nothing shrinks where the two agree poorly. Metrics that fit no map are refused, and so
+        are features with no inverse: a nonlinear kernel's, or your own.
+
+        Returns
+        -------
+        array
+            Y's rows, in their order, × X's neurons, in the order of the fit. `Gaussian` and `Energy` give the form
+            that Y came in, and other metrics map the means of trials.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(30, 3))
+        >>> Y = 5 * X[:, ::-1] + 2
+        >>> np.allclose(sm.Procrustes().align(X[:20], Y[:20]).to_x(Y[20:]), X[20:])
+        True
+        """
+        return self._across(self._as_fitted(matched_items({"Y": Y})[0].read(), 1), 1)
+
+    @warns_once
+    def to_y(self, X: Any) -> Any:
+        """X's responses mapped into Y's neurons and Y's units: `to_x` in the other direction."""
+        return self._across(self._as_fitted(matched_items({"X": X})[0].read(), 0), 0)
 
     @warns_once
     def distance(self, X: Any, Y: Any) -> float:
@@ -56,14 +104,26 @@ class Alignment(ABC):
         return self._distance(*self._read(X, Y))
 
     def _read(self, X: Any, Y: Any) -> tuple[Representation, Representation]:
-        pair = read_pair(X, Y)
-        for one, fitted in zip(pair, self._shapes, strict=True):
-            if one.values.shape[self._neuron_axes] != fitted[self._neuron_axes]:
-                raise InputError(
-                    f"{one.label!r} has shape {one.values.shape}, but the alignment was fitted on shape {fitted}. "
-                    "Pass responses of the same neurons, with X and Y in the same order."
-                )
-        return pair[0].in_order_of(self._neurons[0]), pair[1].in_order_of(self._neurons[1])
+        first, second = read_pair(X, Y)
+        return self._as_fitted(first, 0), self._as_fitted(second, 1)
+
+    def _as_fitted(self, one: Representation, side: int) -> Representation:
+        """Responses of X's neurons (side 0) or Y's (1), checked, and in the order of the fit."""
+        fitted = self._shapes[side]
+        if one.values.shape[self._neuron_axes] != fitted[self._neuron_axes]:
+            raise InputError(
+                f"{one.label!r} has shape {one.values.shape}, but the alignment was fitted on shape {fitted}. "
+                "Pass responses of the same neurons, with X and Y in the same order."
+            )
+        return one.in_order_of(self._neurons[side])
+
+    @abstractmethod
+    def _across(self, one: Representation, side: int) -> Any:
+        """Responses of this side's neurons, mapped into the other's."""
+
+    @abstractmethod
+    def _residual(self, first: Representation, second: Representation) -> Residual:
+        """Of the fitting pair, or an error if the distance is no sum over stimuli."""
 
     @abstractmethod
     def _transform(self, first: Representation, second: Representation) -> tuple[Array, Array]: ...
@@ -73,6 +133,11 @@ class Alignment(ABC):
 
     def __repr__(self) -> str:
         return f"<Alignment of {self._shapes[1]} onto {self._shapes[0]} under {self.metric!r}>"
+
+
+def residual_of(alignment: Alignment, first: Representation, second: Representation) -> Residual:
+    """The residual of the pair that an alignment was fitted on."""
+    return alignment._residual(first, second)  # noqa: SLF001 (the door itself)
 
 
 class AlignmentWithMaps(Alignment):

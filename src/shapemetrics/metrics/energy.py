@@ -72,6 +72,10 @@ class EnergyModel(DistributionModel):
 
     metric: Energy
 
+    @property
+    def signed(self) -> bool:
+        return self.metric.debiased
+
     def moments(self, representation: Representation) -> FactoredMoments:
         if representation.covariances is not None:
             raise InputError(

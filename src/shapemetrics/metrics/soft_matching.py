@@ -67,6 +67,7 @@ class TransportSolver(Solver):
     """Plans P with marginals 1/n₁ and 1/n₂. As a map T, a plan is √(n₁n₂) Pᵀ, a permutation at equal widths."""
 
     fixed_width = is_group = False
+    pairs_neurons = True
     copies = 3
 
     def solve(self, C: Array) -> Array:
@@ -102,6 +103,10 @@ class Coupling(BestMap):
     def residual_squares(self, A: Array, B: Array) -> Array:
         differences, masses = self._differences(A, B)
         return differences**2 @ masses
+
+    def column_squares(self, A: Array, B: Array) -> Array:
+        differences, masses = self._differences(A, B)
+        return np.bincount(np.nonzero(self.matrix)[0], np.square(differences).sum(axis=0) * masses)
 
     def _differences(self, A: Array, B: Array) -> tuple[Array, Array]:
         """Stimuli × coupled pairs of neurons: the differences of their responses. Also each pair's mass."""

@@ -15,6 +15,8 @@ from shapemetrics.support.types import Array
 
 # Takes new stimuli to their features, and to the squared norm that was dropped because the fit never saw it.
 Transform: TypeAlias = Callable[[Array], tuple[Array, float]]
+# Takes features back to what they were made from, less whatever was discarded.
+Inverse: TypeAlias = Callable[[Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,22 +34,31 @@ class Fit:
     centered: bool = False
     # Full whitening at full rank: every such representation has the same features, up to rotation.
     vacuous: bool = False
+    # From features to responses. None after a step that has no inverse.
+    inverse: Inverse | None = None
+    # Column k is still neuron k, or else padding.
+    by_neuron: bool = False
 
     @classmethod
     def start(cls, representation: Representation, matrix: Array | None = None) -> "Fit":
         """The fit before any step. Give `matrix` for responses that have more than two axes."""
         values, eps = representation.matrix() if matrix is None else matrix, representation.eps
-        return cls(representation.label, values, eps, RankCutoff.of(values, eps), lambda new: (new, 0.0))
+        label, cutoff = representation.label, RankCutoff.of(values, eps)
+        return cls(label, values, eps, cutoff, lambda new: (new, 0.0), inverse=lambda same: same, by_neuron=True)
 
-    def then(self, values: Array, step: Transform, **changes: Any) -> "Fit":
-        """The fit after one more step, which gave `values` on the fitting stimuli."""
+    def then(
+        self, values: Array, step: Transform, undo: Inverse | None = None, keeps_neurons: bool = False, **changes: Any
+    ) -> "Fit":
+        """The fit after one more step, which gave `values` on the fitting stimuli, and whose inverse is `undo`."""
 
         def transform(new: Array) -> tuple[Array, float]:
             features, earlier = self.transform(new)
             features, dropped = step(features)
             return features, dropped + (earlier * gain(self.values, values) ** 2 if earlier else 0.0)
 
-        return replace(self, values=values, transform=transform, **changes)
+        back, by_neuron = self.inverse, self.by_neuron and keeps_neurons
+        inverse = (lambda features: back(undo(features))) if back and undo else None
+        return replace(self, values=values, transform=transform, inverse=inverse, by_neuron=by_neuron, **changes)
 
 
 def gain(before: Array, after: Array) -> float:
@@ -154,5 +165,5 @@ def _apply(function: Callable[[Array], Array], data: Fit) -> Fit:
 
     features = checked(data.values)
     eps = max(data.eps, features.eps)
-    changes = {"eps": eps, "cutoff": RankCutoff.of(features.values, eps), "centered": False, "vacuous": False}
-    return data.then(features.values, lambda new: (checked(new).values, 0.0), **changes)
+    fit = data.then(features.values, lambda new: (checked(new).values, 0.0))
+    return replace(fit, eps=eps, cutoff=RankCutoff.of(features.values, eps), centered=False, vacuous=False)

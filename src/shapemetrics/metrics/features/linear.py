@@ -54,7 +54,13 @@ class Center(BuiltInMap):
             size = norm(values)
         if data.cutoff.hides(values, size):
             values[:] = 0
-        return data.then(values, lambda new: (new - mean - correction, 0.0), centered=True)
+        return data.then(
+            values,
+            lambda new: (new - mean - correction, 0.0),
+            lambda features: features + correction + mean,
+            keeps_neurons=True,
+            centered=True,
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,7 +106,8 @@ class PCA(BuiltInMap):
             scores = new @ axes
             return pad_columns(scores, width), missed_variance(new, scores, axes) if whole else 0.0
 
-        return data.then(pad_columns(left[:, kept] * singular[kept], width), step)
+        values = pad_columns(left[:, kept] * singular[kept], width)
+        return data.then(values, step, lambda scores: scores[:, : axes.shape[1]] @ axes.T)
 
     def _width(self, stimuli: int, neurons: int) -> int:
         return min(neurons, self.n_components)
@@ -142,7 +149,8 @@ class Whiten(BuiltInMap):
         most = len(left) - data.centered
         rank = min(int(data.cutoff.above(singular).sum()), most)
         if rank == 0:
-            return data.then(np.zeros_like(data.values), lambda new: (np.zeros_like(new), norm(new) ** 2))
+            zeros = np.zeros_like
+            return data.then(zeros(data.values), lambda new: (zeros(new), norm(new) ** 2), zeros)
         axes, singular = right[:, :rank], singular[:rank]
         whitened = self._singular_values(singular)
         values = left[:, :rank] * whitened
@@ -156,6 +164,7 @@ class Whiten(BuiltInMap):
         return data.then(
             values if any_basis else values @ axes.T,
             step,
+            lambda features: ((features if any_basis else features @ axes) * (singular / whitened)) @ axes.T,
             # In their own basis all columns are real. In the neurons', the missing directions hold our rounding.
             cutoff=RankCutoff(whitened[-1] / 2 if any_basis else RankCutoff.of(values, 0).noise),
             vacuous=self.alpha == 0 and rank == most,

@@ -1,7 +1,7 @@
 """What a group is. A public `Group` holds the options, and its `Solver` finds the member that aligns a pair."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -26,6 +26,10 @@ class BestMap:
     def apply(self, B: Array) -> Array:
         return B @ self.matrix[: B.shape[1]]
 
+    def reversed(self) -> "BestMap":
+        """The same alignment, as the map that takes A to B."""
+        return replace(self, matrix=self.matrix.T)
+
     def residual(self, A: Array, B: Array) -> float:
         """‖A − BT‖, computed from the difference itself."""
         moved = self.apply(B)
@@ -36,6 +40,11 @@ class BestMap:
         moved = self.apply(B)
         differences = pad_columns(A, moved.shape[1]) - moved
         return np.einsum("ij,ij->i", differences, differences)
+
+    def column_squares(self, A: Array, B: Array) -> Array:
+        """The part of the squared residual in each column of A, and then in each of its padding."""
+        moved = self.apply(B)
+        return np.square(pad_columns(A, moved.shape[1]) - moved).sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +76,8 @@ class Solver(ABC):
     pads: ClassVar[bool] = True
     # The maps mix neurons freely, so what a fit has not seen is a set of directions, not of single neurons.
     mixes: ClassVar[bool] = False
+    # The maps pair single neurons, so each has its own part of the residual.
+    pairs_neurons: ClassVar[bool] = False
     # The maps form a group, so that aligned shapes can be averaged.
     is_group: ClassVar[bool] = True
     # Only a user says that they do, so `check_metric` tests that they are closed under products.
@@ -90,6 +101,10 @@ class Solver(ABC):
         """The map that takes B closest to A."""
         width = max(A.shape[1], B.shape[1])
         return BestMap(self.solve(self.product(pad_columns(A, width), pad_columns(B, width))))
+
+    def stimulus_squares(self, A: Array, B: Array, best: BestMap) -> Array:
+        """Each stimulus's part of the least squared residual. `best` is `align`'s map, which others may tie with."""
+        return best.residual_squares(A, B)
 
     def product(self, A: Array, B: Array) -> Array:
         """AᵀB, unless there is too little memory to solve for it."""
@@ -191,7 +206,7 @@ class Identity(BuiltInGroup, saved_as="groups.Identity"):
 
 class IdentitySolver(Solver):
     fixed_width = False
-    trivial = True
+    trivial = pairs_neurons = True
     copies = 1
 
     def solve(self, C: Array) -> Array:

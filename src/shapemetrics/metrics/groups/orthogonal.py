@@ -6,7 +6,7 @@ import numpy as np
 
 from shapemetrics.core.metric import require_pair_memory
 from shapemetrics.metrics.groups.base import BestMap, BuiltInGroup, CrossProducts, Solver
-from shapemetrics.numerics.linalg import pad_columns, polar
+from shapemetrics.numerics.linalg import narrow_factor, norm, pad_columns, polar
 from shapemetrics.numerics.nuclear import nuclear_norms
 from shapemetrics.support.memory import require_memory
 from shapemetrics.support.types import Array
@@ -46,6 +46,9 @@ class OrthogonalSolver(Solver):
         (onto, first), (out_of, second) = np.linalg.qr(A.T), np.linalg.qr(B.T)
         return WideMap(_best_rotation(first.T, second.T), out_of, onto)
 
+    def stimulus_squares(self, A: Array, B: Array, best: BestMap) -> Array:
+        return _mean_squares(narrow_factor(A), narrow_factor(B))
+
 
 @dataclass(frozen=True, repr=False)
 class Rotations(BuiltInGroup):
@@ -84,6 +87,11 @@ class RotationSolver(Solver):
     def align(self, A: Array, B: Array) -> BestMap:
         return BestMap(_best_rotation(A, B, orientation=1.0))
 
+    def stimulus_squares(self, A: Array, B: Array, best: BestMap) -> Array:
+        # With two dimensions free, the best rotations average to what the best orthogonal maps do.
+        free = len(best.matrix) - np.linalg.matrix_rank(A.T @ B)
+        return _mean_squares(A, B) if free > 1 else best.residual_squares(A, B)
+
 
 @dataclass(frozen=True, eq=False)
 class WideMap(BestMap):
@@ -102,6 +110,27 @@ class WideMap(BestMap):
 
     def apply(self, B: Array) -> Array:
         return B @ self.out_of[: B.shape[1]] @ self.matrix @ self.onto.T
+
+    def reversed(self) -> BestMap:
+        return WideMap(self.matrix.T, self.onto, self.out_of)
+
+
+def _mean_squares(A: Array, B: Array) -> Array:
+    """Each row's ‖a − bT‖², averaged over all orthogonal T that minimise ‖A − BT‖.
+
+    Directions of A that are uncorrelated with all of B, and the reverse, can be paired in any way and with either
+    sign. The total stays the same but a row's part does not, and on average their cross term is 0. As in
+    `_best_rotation`, directions that are merely too weak for AᵀB to resolve are aligned again, by themselves.
+    """
+    squares = np.zeros(len(A))
+    while A.size and B.size:
+        left, singular, right = np.linalg.svd(A.T @ B)
+        if not (paired := int((singular > 1e-9 * norm(A) * norm(B)).sum())):
+            break
+        A, B = A @ left, B @ right.T
+        squares += np.square(A[:, :paired] - B[:, :paired]).sum(axis=1)
+        A, B = A[:, paired:], B[:, paired:]
+    return squares + np.square(A).sum(axis=1) + np.square(B).sum(axis=1)
 
 
 def _best_rotation(A: Array, B: Array, orientation: float | None = None, rounds: int = 2) -> Array:

@@ -38,6 +38,7 @@ class Permutations(BuiltInGroup):
 @dataclass(frozen=True)
 class PermutationSolver(Solver):
     signed: bool
+    pairs_neurons = True
 
     def solve(self, C: Array) -> Array:
         rows = np.arange(len(C))

@@ -13,16 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.alignment import Alignment, AlignmentWithMaps
+from shapemetrics.core.alignment import Alignment, AlignmentWithMaps, Residual
 from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
 from shapemetrics.core.metric import Method, Metric, method_of, require_pair_memory
 from shapemetrics.core.representation import Representation
+from shapemetrics.core.rows import with_rows
 from shapemetrics.metrics.features.base import Fit
 from shapemetrics.metrics.groups.base import BestMap, CrossProducts, Solver
 from shapemetrics.metrics.methods.ground import ANGLE_ERROR, from_angles, require_variance, to_angles, unit
-from shapemetrics.metrics.methods.space import AlignedSpace, new_features, restrict
+from shapemetrics.metrics.methods.space import AlignedSpace, at_one_scale, new_features, note_dropped, restrict
 from shapemetrics.numerics.linalg import is_triangular, narrow_factor, norm, pad_columns
 from shapemetrics.numerics.products import cross_products, to_host, triangular_products
+from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array, Shape
 
 # The numbers of stimuli at which triangular features are multiplied without their zeros. With fewer it does not
@@ -216,6 +218,35 @@ class ShapeAlignment(AlignmentWithMaps):
         angle = 2 * math.atan2(best_map.residual(a, b), best_map.residual(-a, b))
         norms = (norm(side) * self._group.weight(side.shape[1]) for side in (A, B))
         return float(from_angles(self._space.ground, angle, *norms))
+
+    def _across(self, one: Representation, side: int) -> Array:
+        fits, best_map = self._restricted
+        source, target, shape = fits[side], fits[1 - side], self._shapes[1 - side]
+        if target.inverse is None:
+            raise InputError(
+                f"The features of {self.metric!r} have no inverse, so there is no way back from them to neurons. "
+                "Use .transform(X, Y) for the aligned features, or a metric such as Procrustes or Linear."
+            )
+        features, dropped = source.transform(self._space.matrix(one))
+        note_dropped(norm(features) ** 2, dropped, one.label, "the result")
+        moved = (best_map if side else best_map.reversed()).apply(features)[:, : target.values.shape[1]]
+        if self._space.ground == "angular":
+            sizes = [norm(fit.values) * self._group.weight(fit.values.shape[1]) for fit in self._fits]
+            moved *= sizes[1 - side] / sizes[side]
+        return with_rows(self._space.restore(target.inverse(moved), shape).reshape(-1, *shape[1:]), one.rows)
+
+    def _residual(self, first: Representation, second: Representation) -> Residual:
+        weighted = (fit.values * self._group.weight(fit.values.shape[1]) for fit in self._fits)
+        size, A, B = at_one_scale(self._space.ground, *weighted)
+        # A feature map has a row for each position of each stimulus.
+        stimuli = self._group.stimulus_squares(A, B, self._best_map).reshape(len(first.values), -1).sum(axis=1)
+        if not (self._group.pairs_neurons and all(fit.by_neuron for fit in self._fits)):
+            return Residual(size, stimuli)
+        columns, neurons = self._best_map.column_squares(A, B), first.shape[-1]
+        # The column of B that goes with each column of A's padding. It may be padding too.
+        partners = np.abs(self._best_map.matrix[:, neurons : len(columns)]).argmax(axis=0)
+        real = np.argsort(partners)[: (partners < second.shape[-1]).sum()]
+        return Residual(size, stimuli, np.append(columns[:neurons], columns[neurons + real]), tuple(partners[real]))
 
     def _stages(self, first: Representation, second: Representation) -> tuple[Array, Array, Array]:
         A, B, best_map = self._features(first, second)

@@ -48,6 +48,10 @@ class ShiftSolver(OrthogonalSolver):
         channels = OrthogonalSolver().align(A, self.roll(B, position))
         return ShiftMap(channels.matrix, channels, self, position)
 
+    def stimulus_squares(self, A: Array, B: Array, best: BestMap) -> Array:
+        assert isinstance(best, ShiftMap)
+        return super().stimulus_squares(A, self.roll(B, best.position), best.channels)
+
     def roll(self, features: Array, position: int) -> Array:
         maps = features.reshape(-1, *self.grid, features.shape[1])
         return np.roll(maps, divmod(position, self.grid[1]), axis=(1, 2)).reshape(features.shape)
@@ -98,6 +102,10 @@ class ShiftMap(BestMap):
 
     def apply(self, B: Array) -> Array:
         return self.channels.apply(self.group.roll(B, self.position))
+
+    def reversed(self) -> BestMap:
+        (height, width), (row, column) = self.group.grid, self.shift
+        return ShiftMap(self.matrix.T, self.channels.reversed(), self.group, -row % height * width + -column % width)
 
 
 def shifted_products(left: Tensor, right: Tensor, grid: Grid, threads: int = 1) -> Tensor:

@@ -15,7 +15,7 @@ from shapemetrics.metrics.features.base import Fit, Step, fit_steps, output_widt
 from shapemetrics.metrics.features.linear import missed_variance
 from shapemetrics.metrics.groups.base import Solver
 from shapemetrics.metrics.methods.ground import require_variance
-from shapemetrics.numerics.linalg import norm, pad_columns, thin_svd
+from shapemetrics.numerics.linalg import norm, pad_columns, scaled_norm, thin_svd
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.memory import require_memory
 from shapemetrics.support.notes import note
@@ -136,7 +136,12 @@ class AlignedSpace(Space):
             return fit
         require_within_width(width, fit.label, fit.values.shape[1])
         require_memory(8 * width * (3 * width + len(fit.values)), f"Matching {width:,} columns", "Use a smaller width.")
-        return fit.then(pad_columns(fit.values, width), lambda new: (pad_columns(new, width), 0.0))
+        return fit.then(
+            pad_columns(fit.values, width),
+            lambda new: (pad_columns(new, width), 0.0),
+            lambda features: features[:, : fit.values.shape[1]],
+            keeps_neurons=True,
+        )
 
     def features(self, representation: Representation) -> Array:
         features = self.fit(representation).values
@@ -168,6 +173,13 @@ class AlignedSpace(Space):
                 require_within_width(self.width, label, width)
 
 
+def at_one_scale(ground: Ground, A: Array, B: Array) -> tuple[float, Array, Array]:
+    """The size of two sides' features as the ground sees them, and both in units of it. An angle sees unit norms."""
+    a, b = scaled_norm(A), scaled_norm(B)
+    size = max(a, b) or 1.0
+    return (1.0, A / a, B / b) if ground == "angular" else (size, A / size, B / size)
+
+
 def require_within_width(width: int, label: str, found: int) -> None:
     if found > width:
         raise InputError(
@@ -183,7 +195,7 @@ def restrict(fit: Fit, group: Solver, *, any_basis: bool = False) -> Fit:
     """
     if not group.mixes:
         seen = fit.cutoff.above(np.linalg.norm(fit.values, axis=0))
-        return fit.then(fit.values * seen, lambda new: (new * seen, norm(new[:, ~seen]) ** 2))
+        return fit.then(fit.values * seen, lambda new: (new * seen, norm(new[:, ~seen]) ** 2), lambda new: new * seen)
     _, singular, axes = thin_svd(fit.values, centered=fit.centered)
     axes = axes[:, : min(fit.cutoff.above(singular).sum(), len(fit.values) - fit.centered)]
     if axes.shape[0] == axes.shape[1]:
@@ -193,7 +205,7 @@ def restrict(fit: Fit, group: Solver, *, any_basis: bool = False) -> Fit:
         scores = new @ axes
         return scores if any_basis and axes.size else scores @ axes.T, missed_variance(new, scores, axes)
 
-    return fit.then(step(fit.values)[0], step)
+    return fit.then(step(fit.values)[0], step, None if any_basis else lambda features: features @ axes @ axes.T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,12 +231,12 @@ def new_features(fit: Fit, responses: Array, ground: Ground, *, keep_unmatched: 
     return NewFeatures(features, (kept + dropped) ** 0.5, dropped / (kept + dropped) if dropped else 0.0)
 
 
-def note_dropped(kept: float, dropped: float, label: str) -> None:
+def note_dropped(kept: float, dropped: float, label: str, result: str = "the held-out distance") -> None:
     """Warn if much of the held-out stimuli's squared norm was dropped because the fit never saw its directions."""
     if dropped > _NOTABLE_SHARE * (kept + dropped):
         note(
             f"Over {_NOTABLE_SHARE:.0%} of the variance on the held-out stimuli lies in directions where the "
-            "fitting stimuli have none. It was left out, so the held-out distance describes the rest. "
+            f"fitting stimuli have none. It was left out, so {result} describes the rest. "
             "Use more fitting stimuli, or fewer dimensions with n_components.",
             label,
         )

@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shapemetrics.core.alignment import Alignment
+from shapemetrics.core.alignment import Alignment, Residual
 from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
 from shapemetrics.core.metric import Method, Metric, method_of
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.traits import Ground
 from shapemetrics.metrics.groups.base import IdentitySolver, Solver
 from shapemetrics.metrics.methods.ground import from_angles, require_variance, to_angles, unit
-from shapemetrics.metrics.methods.space import GeometricMetric, Space
+from shapemetrics.metrics.methods.space import GeometricMetric, Space, at_one_scale
 from shapemetrics.numerics.linalg import norm, scaled_norm
 from shapemetrics.numerics.products import cross_products, to_host
+from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
 
@@ -37,6 +38,10 @@ class UnalignedMethod(Method):
         if self.traits.ground:
             require_variance(scaled_norm(matrix), self.traits.ground, representation.label)
         return matrix
+
+    def by_stimulus(self, squares: Array) -> Array:
+        """Each stimulus's part of an array that is laid out like `matrix`. By default, the sum of its row."""
+        return squares.reshape(len(squares), -1).sum(axis=1)
 
     def check(self, shapes: Mapping[str, Shape]) -> None:
         """Any widths can be compared."""
@@ -128,6 +133,23 @@ class NoAlignment(Alignment):
 
     def _distance(self, first: Representation, second: Representation) -> float:
         return self.metric.distance(first, second)
+
+    def _across(self, one: Representation, side: int) -> Array:
+        raise InputError(
+            f"{type(self.metric).__name__} fits no map between neurons, so it cannot take one side into the other's. "
+            "Use a metric such as Procrustes or Linear."
+        )
+
+    def _residual(self, first: Representation, second: Representation) -> Residual:
+        method = method_of(self.metric)
+        assert isinstance(method, UnalignedMethod)
+        if method.traits.ground is None:
+            raise InputError(
+                f"The squared {type(self.metric).__name__} distance is not a sum over stimuli, so they have no shares "
+                "of it. Use a metric such as Procrustes, Linear or CKA."
+            )
+        size, A, B = at_one_scale(method.traits.ground, *self._transform(first, second))
+        return Residual(size, method.by_stimulus((A - B) ** 2))
 
 
 def _features(metric: Metric, representation: Representation) -> Array:

@@ -9,10 +9,11 @@ from typing import Any, Literal
 import numpy as np
 import xxhash
 
-from shapemetrics.core.alignment import Alignment, AlignmentWithMaps
+from shapemetrics.core.alignment import Alignment, AlignmentWithMaps, Residual
 from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
 from shapemetrics.core.metric import Method, Metric
 from shapemetrics.core.representation import Representation, represent
+from shapemetrics.core.rows import with_rows
 from shapemetrics.core.spec import option
 from shapemetrics.core.traits import Citation, Description, Traits
 from shapemetrics.core.trials import Moments, Trials, labelled_moments
@@ -95,6 +96,11 @@ class DistributionModel(ABC):
 
     # The weight w of the means, against 2 − w for the spread around them.
     mean_weight: float = 1.0
+
+    @property
+    def signed(self) -> bool:
+        """Whether a stimulus's term of the squared distance may be negative."""
+        return False
 
     @abstractmethod
     def moments(self, representation: Representation) -> FactoredMoments:
@@ -286,6 +292,30 @@ class StochasticAlignment(AlignmentWithMaps):
         origins = [basis.origin for basis in self._bases]
         return _mapped(first, origins[0], left), _mapped(second, origins[1], right @ self.rotation)
 
+    def _across(self, one: Representation, side: int) -> Any:
+        source, target = self._bases[side], self._bases[1 - side]
+        kept, dropped = source.split((np.vstack(one.repeats) if one.repeats else one.values) - source.origin)
+        note_dropped(norm(kept) ** 2, norm(dropped) ** 2, one.label, "the result")
+        out_of, onto = (self._feature_map(basis, fitted=False) for basis in (source, target))
+        matrix = out_of @ (self.rotation if side else self.rotation.T) @ onto.T
+        mapped = _mapped(one, source.origin, matrix, target.origin)
+        return with_rows(mapped, one.rows) if isinstance(mapped, np.ndarray) else mapped
+
+    def _residual(self, first: Representation, second: Representation) -> Residual:
+        if self._method.model.signed:
+            raise InputError(
+                f"Under {self.metric!r} a stimulus's term may be negative, so the terms are not shares. Drop debiased."
+            )
+        with blas_threads(1):
+            sides = [self._method.fit(one)[1] for one in (first, second)]
+        # The squared distance is the mean of those of the single stimuli, under the one map.
+        singles = (
+            self._method.model.objective(*(_single(side, k) for side in sides)) for k in range(len(first.values))
+        )
+        distances = np.array([one.distance(one.loss(self._map)) for one in singles])
+        size = self._objective.distance(1.0)
+        return Residual(size, (distances / size) ** 2 / len(distances))
+
     def _feature_map(self, basis: Basis, fitted: bool) -> Array:
         """Neurons × the width. For new stimuli it drops the directions that the fit has not seen."""
         if self.metric.n_components is not None and basis.axes is not None:
@@ -310,6 +340,13 @@ def _key(rows: Array) -> Array:
     return np.frombuffer(key, dtype=np.uint8)
 
 
+def _single(distributions: Distributions, stimulus: int) -> Distributions:
+    """Those of one stimulus."""
+    return {
+        name: array[stimulus, None] if array.ndim else array for name, array in distributions.items() if name != "key"
+    }
+
+
 def _pack(part: str, distributions: Distributions) -> Prepared:
     """The arrays with their shapes, since a block pads them, and padding would change a search's rounding."""
     shapes = {f"shape/{part}/{name}": np.array(array.shape, dtype=np.intp) for name, array in distributions.items()}
@@ -324,17 +361,17 @@ def _unpack(part: str, block: Block, position: int) -> Distributions:
     }
 
 
-def _mapped(one: Representation, origin: Array, matrix: Array) -> Array | Trials | Moments:
-    """(responses − origin) @ matrix, in the form that the responses came in."""
+def _mapped(one: Representation, origin: Array, matrix: Array, offset: Array | float = 0.0) -> Array | Trials | Moments:
+    """(responses − origin) @ matrix + offset, in the form that the responses came in."""
     if one.covariances is not None:
         covariances = matrix.T @ one.covariances @ matrix
         # They are positive semidefinite only to the rounding of the type that they came in.
         values, vectors = np.linalg.eigh(covariances)
-        means = (one.values - origin) @ matrix
+        means = (one.values - origin) @ matrix + offset
         return labelled_moments(means, (vectors * np.maximum(values, 0)[:, None]) @ vectors.mT, one.stimuli)
     if one.repeats is None:
-        return (one.values - origin) @ matrix
+        return (one.values - origin) @ matrix + offset
     padded = np.full((*one.shape[:2], matrix.shape[1]), np.nan)
     for trials, row in zip(one.repeats, padded, strict=True):
-        row[: len(trials)] = (trials - origin) @ matrix
+        row[: len(trials)] = (trials - origin) @ matrix + offset
     return Trials(padded, one.stimuli, nan_padded=True)
