@@ -1,6 +1,6 @@
 """Figures. Each function takes matplotlib axes as `ax`, or makes a figure, and returns the axes that it drew on."""
 
 from shapemetrics.report.figures.collection import dendrogram, distortion, embedding, heatmap
-from shapemetrics.report.figures.pair import alignment, convergence, shifts
+from shapemetrics.report.figures.pair import alignment, contributions, convergence, shifts
 
-__all__ = ["alignment", "convergence", "dendrogram", "distortion", "embedding", "heatmap", "shifts"]
+__all__ = ["alignment", "contributions", "convergence", "dendrogram", "distortion", "embedding", "heatmap", "shifts"]

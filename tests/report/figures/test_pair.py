@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 
 import shapemetrics as sm
@@ -15,6 +16,18 @@ def test_convergence_draws_each_curve_and_its_held_out_one():
     assert {r"$\a$", "_b", "held out"} <= set(drawn_texts(ax))
     with pytest.raises(sm.InputError, match="own axes"):
         sm.plot.convergence([first, sm.convergence(X, Y, over="neurons")])
+
+
+def test_contributions_draws_the_largest_shares_under_their_own_names():
+    X, Y = np.random.default_rng(0).normal(size=(2, 5, 3))
+    found = sm.contributions(pd.DataFrame(X, [rf"$\a{k}$" for k in range(5)]), Y, sm.Permutation())
+    ax, top = sm.plot.contributions(found, top=3), found.stimuli.nlargest(3)
+    assert [bar.get_width() for bar in ax.patches] == top.tolist()
+    assert [text for text in drawn_texts(ax) if text in found.stimuli] == top.index.tolist()
+    assert ax.lines[0].get_xdata()[0] == 1 / 5
+    assert sm.plot.contributions(found, over="neurons").get_title() == "3 of 3 neurons make up 100%"
+    with pytest.raises(sm.InputError, match="Neurons have no shares"):
+        sm.plot.contributions(sm.contributions(X, Y), over="neurons")
 
 
 TRIALS = np.random.default_rng(0).normal(size=(12, 4, 3))

@@ -1,10 +1,11 @@
-"""Figures of one pair of representations: its alignment, its spatial shifts, and its distance by sample size."""
+"""Figures of one pair of representations: its alignment, shifts, residual and distance by sample size."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from shapemetrics.analysis.geometry.contributions import Contributions
 from shapemetrics.analysis.inference.convergence import Convergence
 from shapemetrics.core.alignment import Alignment, AlignmentWithMaps
 from shapemetrics.core.labels import label_text
@@ -13,8 +14,17 @@ from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.metrics.methods.shifted import ShiftAlignment
 from shapemetrics.numerics.linalg import pad_columns
 from shapemetrics.report.colors import DISTANCE_SCALE, INK, PALETTE, style_of
-from shapemetrics.report.figures.axes import axes_for, colorbar, count_axis, hide_top_and_right, legend, new_axes
+from shapemetrics.report.figures.axes import (
+    axes_for,
+    colorbar,
+    count_axis,
+    hide_top_and_right,
+    legend,
+    name_ticks,
+    new_axes,
+)
 from shapemetrics.report.text import clip, number, printable, quantity
+from shapemetrics.support.checks import check_choice, check_integer
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import warns_once
 from shapemetrics.support.types import Array
@@ -102,6 +112,50 @@ def _draw_pair(ax: "Axes", fixed: Array, moved: Array) -> None:
     ax.scatter(moved[:, 0], moved[:, 1], s=size, color=PALETTE[1], marker="^", linewidths=0, label="Y")
     ax.locator_params(nbins=5)
     hide_top_and_right(ax)
+
+
+def contributions(
+    result: Contributions, *, over: Literal["stimuli", "neurons"] = "stimuli", top: int = 15, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw the largest shares of a squared residual as bars, with a line at the share that all would have if equal.
+
+    Parameters
+    ----------
+    result : Contributions
+        From `sm.contributions`.
+    over : {'stimuli', 'neurons'}
+        Neurons have shares only under a metric that matches them, such as `Permutation`.
+    top : int
+        The most bars to draw. They are named if the axes have room.
+    ax : Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Examples
+    --------
+    >>> X, Y = np.random.default_rng(0).normal(size=(2, 40, 3))
+    >>> sm.plot.contributions(sm.contributions(X, Y), top=5).get_title()
+    '5 of 40 stimuli make up 32%'
+    """
+    from matplotlib.ticker import PercentFormatter
+
+    if not isinstance(result, Contributions):
+        raise InputError(f"contributions draws a result of sm.contributions(X, Y), but it was given {result!r:.60}.")
+    shares = result.stimuli if check_choice("over", over, ("stimuli", "neurons")) == "stimuli" else result.neurons
+    if shares is None:
+        raise InputError(f"Neurons have no shares under {result.metric!r}. Use Permutation or SoftMatching.")
+    shown = shares.sort_values(ascending=False, kind="stable").iloc[: check_integer("top", top)]
+    ax = axes_for(ax, (5.6, min(1.6 + 0.2 * len(shown), 16)))
+    ax.barh(np.arange(len(shown)), shown.to_numpy(), color=PALETTE[0])
+    ax.axvline(1 / len(shares), color=INK, linestyle="--", linewidth=1)
+    name_ticks(ax, ax.yaxis, [clip(printable(str(label)), 36) for label in shown.index])
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
+    ax.set(
+        xlabel="Share of the squared residual (dashed: if all were equal)", ylabel=str(shares.index.name).capitalize()
+    )
+    ax.set(ylim=(len(shown) - 0.4, -0.6), title=f"{len(shown):,} of {len(shares):,} {over} make up {shown.sum():.0%}")
+    hide_top_and_right(ax)
+    return ax
 
 
 def shifts(alignment: Alignment, *, ax: "Axes | None" = None) -> "Axes":
