@@ -21,7 +21,7 @@ def warn_of_guesses(
     stated: str | None,
     remedy: str = "give the encoding with --encoding, or save as UTF-8",
 ) -> None:
-    """Warn once for each guessed encoding. `companions` are tables of metadata or conditions.
+    """Warn once for each guessed encoding. `companions` are tables of metadata, conditions or runs.
 
     The warning comes at once and is not saved with the results, since garbled labels may be why the command fails.
     """

@@ -38,7 +38,7 @@ def inspect(*paths: str, reading: ReadOptions = ReadOptions(), values: bool = Fa
             found += entries_in(label, path, options)
         except InputError as error:
             errors.append(str(error))
-    warn_of_guesses((one.entry.source for one in found), [reading.conditions], reading.encoding)
+    warn_of_guesses((one.entry.source for one in found), [reading.conditions, reading.runs], reading.encoding)
     networks = collect(found, options)
     items: list[Item] = []
     for label in networks:

@@ -14,19 +14,42 @@ from shapemetrics.support.types import Array, Shape
 
 # Where `in_bins` puts the time among the parts of a label.
 BIN_LEVELS = (-1,)
+# As the name of the runs, where no variable or column has it: each repeat is a run.
+EACH_REPEAT = "repeat"
 
 
-def labels_from(values: Any, what: str) -> Labels:
+def labels_from(values: Any, what: str, noun: str = "condition") -> Labels:
     """One label per trial, from a vector, or from a table with a column for each factor."""
-    table = label_table(values)
+    table = label_table(values, noun)
     rows = table.reshape(-1, 1) if table.size == max(table.shape, default=1) else table.reshape(len(table), -1)
     missing = [k for k, row in enumerate(rows) if any(is_missing(cell) or cell in ("", b"") for cell in row)]
     if missing:
         raise InputError(
-            f"The condition in {what} is missing for {counted(len(missing), 'trial')}, first for trial "
+            f"The {noun} in {what} is missing for {counted(len(missing), 'trial')}, first for trial "
             f"{missing[0]} (counting from 0). Drop those trials, or label them."
         )
     return tuple(label_text(tuple(row)) for row in rows)
+
+
+def check_runs_have_trials(has_trials: bool) -> None:
+    if not has_trials:
+        raise InputError(
+            "--runs (runs=) gives the run of each trial, but its rows are not read as trials. Label them with "
+            "--conditions (conditions=) or, for an array, name a repeat axis with --axes (axes=)."
+        )
+
+
+def check_count(labels: Sequence[str], trials: int, noun: str) -> None:
+    if len(labels) != trials:
+        raise InputError(
+            f"There are {counted(len(labels), f'{noun} label')}, but it has {counted(trials, 'trial')}. "
+            "Give one label per trial."
+        )
+
+
+def count_runs(runs: Sequence[str] | None) -> str:
+    """How many runs there are, to end the description of a representation."""
+    return "" if runs is None else f", {counted(len(set(runs)), 'run')}"
 
 
 def in_bins(labels: Sequence[str], bins: int) -> Labels:
@@ -41,7 +64,8 @@ def trials_outline(labels: Sequence[str], neurons: int, time_levels: Sequence[in
 
 
 def make_trials(
-    values: Array, labels: Sequence[str], time_levels: Sequence[int], *, nan_padded: bool = False
+    values: Array, labels: Sequence[str], runs: Labels | None, time_levels: Sequence[int], *, nan_padded: bool = False
 ) -> Trials:
-    """Trials × neurons with these conditions, whose parts at `time_levels` give the time."""
-    return Trials(with_rows(values, Rows(groups=without_time(labels, time_levels))), labels, nan_padded=nan_padded)
+    """Trials × neurons with these runs and conditions, whose parts at `time_levels` give the time."""
+    responses = with_rows(values, Rows(groups=without_time(labels, time_levels)))
+    return Trials(responses, labels, nan_padded=nan_padded, runs=runs)

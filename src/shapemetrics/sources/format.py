@@ -107,8 +107,8 @@ class Format:
     options: tuple[str, ...] = ()
     # What that refusal calls this format and its like, such as 'tables'. By default, its name and 'files'.
     family: str = ""
-    # Reads a file that holds one label per trial, for `conditions=`.
-    label_reader: Callable[[Path, Options], Labels] | None = None
+    # Reads a file that holds one label per trial, for `conditions=` or `runs=`. It is told which: 'condition' or 'run'.
+    label_reader: Callable[[Path, Options, str], Labels] | None = None
 
     def entries(self, label: str, path: Path, options: Options) -> list[LabelledEntry]:
         """What the reader lists, with the path as each entry's source and in every error, now or on loading."""

@@ -86,9 +86,11 @@ class Options:
     variable: str | None = None
     axes: tuple[str, ...] | None = None
     transpose: bool = False
-    # The conditions come as the names of variables or columns, or as the labels themselves.
+    # The conditions and the runs come as the names of variables or columns, or as the labels themselves.
     conditions: str | None = None
     condition_labels: tuple[str, ...] | None = None
+    runs: str | None = None
+    run_labels: tuple[str, ...] | None = None
     nan_padded: bool = False
     match_rows: str = "label"
     header: bool | None = None
@@ -108,7 +110,7 @@ class Options:
 
 
 def check_options(given: Mapping[str, Any]) -> Options:
-    """The options from the keyword arguments of `read`, except the conditions, which may need a file to be read."""
+    """The options from the keyword arguments of `read`, except conditions and runs, which may lie in files."""
     if given["transpose"] and given["axes"] is not None:
         raise InputError("--axes (axes=) already says where the neurons are. Leave out --transpose (transpose=).")
 

@@ -32,6 +32,7 @@ def read(
     axes: str | Sequence[str] | None = None,
     transpose: bool = False,
     conditions: Any = None,
+    runs: Any = None,
     nan_padded: bool = False,
     match_rows: Literal["label", "position"] = "label",
     exclude: str | Sequence[str] = (),
@@ -75,6 +76,9 @@ def read(
     conditions : str, path or sequence, optional
         The rows are trials, and this gives the condition of each: a variable or column (several are joined by
         commas), a file with one label per trial, or the labels themselves.
+    runs : str, path or sequence, optional
+        The run (scanner run, block or session) of each trial, given as `conditions` are. With a repeat axis, one
+        label per repeat. 'repeat' makes each repeat a run, unless a variable or column has that name.
     nan_padded : bool
         Repeats that are NaN for every neuron are padding.
     match_rows : {'label', 'position'}
@@ -140,22 +144,28 @@ def files_and_options(
     names = [paths] if isinstance(paths, str | os.PathLike) or not hasattr(paths, "__iter__") else list(paths)
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):
         raise InputError("read takes a file, a folder or a glob, or a list of them. Arrays in memory need no reading.")
-    options, conditions = check_options(given), given["conditions"]
-    # A text names a file of conditions if there is one, and otherwise a variable or column.
-    if isinstance(conditions, str) and claimed_format(Path(conditions)) and Path(conditions).is_file():
-        conditions = Path(conditions)
-    if isinstance(conditions, os.PathLike):
-        companions = [*companions, Path(conditions)]
+    options = check_options(given)
+    labelling = {noun: _as_path(given[f"{noun}s"]) for noun in ("condition", "run") if given[f"{noun}s"] is not None}
+    companions = [*companions, *(value for value in labelling.values() if isinstance(value, Path))]
     files, passed = find_files([os.fspath(name) for name in names], options.exclude, companions)
     changed = [field.name for field in fields(Options) if getattr(options, field.name) != field.default]
-    _check_options_apply(changed + ["conditions"] * (conditions is not None), [path for _, path in files])
-    if conditions is None or isinstance(conditions, str):
-        return files, replace(options, conditions=conditions), passed
-    if not isinstance(conditions, os.PathLike):
-        return files, replace(options, condition_labels=labels_from(conditions, "conditions")), passed
-    labels = labels_in_file(Path(conditions), options)
-    note_lookalikes(in_order(set(labels)), Path(conditions).name)
-    return files, replace(options, condition_labels=labels), passed
+    _check_options_apply(changed + [f"{noun}s" for noun in labelling], [path for _, path in files])
+    found: dict[str, Any] = {}
+    for noun, value in labelling.items():
+        if isinstance(value, str):
+            found[f"{noun}s"] = value
+        elif isinstance(value, Path):
+            found[f"{noun}_labels"] = labels = labels_in_file(value, options, noun)
+            note_lookalikes(in_order(set(labels)), value.name, f"{noun}s")
+        else:
+            found[f"{noun}_labels"] = labels_from(value, f"{noun}s", noun)
+    return files, replace(options, **found), passed
+
+
+def _as_path(labels: Any) -> Any:
+    """A text names a file of labels if there is one, and otherwise a variable or column."""
+    names_file = isinstance(labels, str) and claimed_format(Path(labels)) and Path(labels).is_file()
+    return Path(labels) if names_file or isinstance(labels, os.PathLike) else labels
 
 
 def _check_options_apply(names: Sequence[str], paths: Sequence[Path]) -> None:
@@ -172,13 +182,13 @@ def _check_options_apply(names: Sequence[str], paths: Sequence[Path]) -> None:
             )
 
 
-def labels_in_file(path: Path, options: Options) -> Labels:
+def labels_in_file(path: Path, options: Options, noun: str = "condition") -> Labels:
     """The one column, or vector, of labels that a file holds."""
     with reading(path):
         format = format_of(path)
         if format.label_reader is None:
             raise InputError(f"Labels are not read from {format.name} files. Save them as one column of a CSV file.")
-        return format.label_reader(path, options)
+        return format.label_reader(path, options, noun)
 
 
 def read_files(files: Sequence[tuple[str, Path]], options: Options) -> tuple[Collection, list[LabelledEntry]]:

@@ -257,3 +257,10 @@ def test_the_bins_of_a_stimulus_are_resampled_together(rng):
     null = permutation_test(X, trials, n_permutations=9).null
     assert np.allclose(null, permutation_test(X, plain, n_permutations=9, groups=np.arange(36) // 3).null)
     assert not np.allclose(null, permutation_test(X, plain, n_permutations=9).null)
+
+
+def test_each_bin_has_the_run_of_its_trial(allen):
+    with pytest.warns(ShapeWarning, match="dropped"):
+        assert "".join(read_one(allen, runs="contrast", bin_width=0.25, **GRATINGS).runs) == "0" * 6 + "1" * 8
+    with pytest.raises(InputError, match="run is missing for 4 trials, first for trial 2"):
+        read(allen, runs="orientation", **GRATINGS | {"conditions": "contrast"})

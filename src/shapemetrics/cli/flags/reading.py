@@ -33,6 +33,8 @@ class ReadOptions:
         The neurons are in rows.
     conditions
         The rows are trials, labelled by this variable or column (several: a,b), or by this file.
+    runs
+        The run, block or session of each trial, given as --conditions are. With 'repeat', each repeat is a run.
     nan_padded
         Repeats that are NaN for every neuron are padding.
     match_rows
@@ -82,6 +84,7 @@ class ReadOptions:
     axes: str | None = None
     transpose: bool = False
     conditions: str | None = None
+    runs: str | None = None
     nan_padded: bool = False
     match_rows: Literal["label", "position"] = "label"
     exclude: list[str] | None = None

@@ -3,9 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from shapemetrics.core.rows import Labels, Rows, with_rows
 from shapemetrics.core.trials import Trials
-from shapemetrics.sources.conditions import BIN_LEVELS, in_bins, make_trials, trials_outline
+from shapemetrics.sources.conditions import (
+    BIN_LEVELS,
+    check_count,
+    check_runs_have_trials,
+    count_runs,
+    in_bins,
+    make_trials,
+    trials_outline,
+)
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.types import Array, Shape
 
@@ -35,6 +45,8 @@ class Arrangement:
     nan_padded: bool
     # What the file says of the positions along the stimulus axis. Conditions take its place.
     stimuli: Rows = Rows()  # noqa: RUF009 (immutable)
+    # One for each position along the repeat axis or, if there is none, along the stimulus axis.
+    runs: Labels | None = None
 
     def __post_init__(self) -> None:
         if self.labels is not None and len(self.labels) != self._size("stimulus"):
@@ -51,6 +63,30 @@ class Arrangement:
                 "--nan-padded (nan_padded=) is about repeats, and none are named. Name them with --axes, such as "
                 "stimulus,repeat,neuron, or with --conditions."
             )
+        self._run_table()
+
+    def _run_table(self) -> Array | None:
+        """The run of each trial, as rows × repeats once time is folded into the rows."""
+        if self.runs is None:
+            return None
+        check_runs_have_trials(self._is_trials)
+        stimuli, repeats = self._size("stimulus"), self._size("repeat")
+        sizes = [self._size(name) for name in self.axes if name in ("stimulus", "repeat")]
+        # A table with a run for every trial, in the array's own order of axes, comes with each row joined as 'a/b/c'.
+        cells = [label.split("/") for label in self.runs]
+        if "repeat" not in self.axes:
+            check_count(self.runs, stimuli, "run")
+            table = np.array(self.runs)[:, None]
+        elif len(sizes) == 2 and list(map(len, cells)) == [sizes[1]] * sizes[0]:
+            table = np.array(cells).T if self.axes.index("repeat") < self.axes.index("stimulus") else np.array(cells)
+        elif len(self.runs) == repeats:
+            table = np.tile(self.runs, (stimuli, 1))
+        else:
+            raise InputError(
+                f"There are {counted(len(self.runs), 'run label')}, but the array of shape {self.shape} has "
+                f"{counted(repeats, 'repeat')}. Give one label per repeat, or pass --runs repeat if each is a run."
+            )
+        return table.repeat(self._size("time"), axis=0)
 
     @property
     def _is_trials(self) -> bool:
@@ -109,13 +145,15 @@ class Arrangement:
             raise InputError(f"It has changed since it was listed: its shape was {self.shape}. Read it again.")
         values = stored.transpose([self.axes.index(name) for name in self._order])
         values = values.reshape(self._folded())
+        runs = self._run_table()
         if self.labels is not None:
-            trials = values.reshape(-1, values.shape[-1])
-            return make_trials(trials, self._conditions(), self._time_levels, nan_padded=self.nan_padded)
+            trials, of_trials = values.reshape(-1, values.shape[-1]), None if runs is None else tuple(runs.flat)
+            return make_trials(trials, self._conditions(), of_trials, self._time_levels, nan_padded=self.nan_padded)
         values = with_rows(values, self._rows())
-        return Trials(values, nan_padded=self.nan_padded) if self._is_trials else values
+        return Trials(values, nan_padded=self.nan_padded, runs=runs) if self._is_trials else values
 
     def __str__(self) -> str:
         names = ["channel" if name == "neuron" and "height" in self.axes else name for name in self.axes]
         text = " × ".join("trial" if name == "stimulus" and self.labels else name for name in names)
-        return f"{text}, layout {self.layout}" if "height" in self.axes else text
+        runs = None if (table := self._run_table()) is None else table.ravel().tolist()
+        return f"{text}, layout {self.layout}" if "height" in self.axes else text + count_runs(runs)

@@ -13,7 +13,7 @@ from shapemetrics.core.labels import label_text
 from shapemetrics.core.rows import Labels, Rows
 from shapemetrics.sources.arrays.axes import Arrangement, default_axes
 from shapemetrics.sources.arrays.tree import Keys, Located, Node, Part, choose, describe, find, walk
-from shapemetrics.sources.conditions import labels_from
+from shapemetrics.sources.conditions import EACH_REPEAT, labels_from
 from shapemetrics.sources.files import cached, is_pattern
 from shapemetrics.sources.format import Format, LabelledEntry, Signature
 from shapemetrics.sources.manifest import read_manifest, recorded_rows
@@ -48,7 +48,7 @@ def array_format(
         endings,
         markers,
         signature or Signature(),
-        options=(*["variable"] * variables, "axes", "transpose", "conditions", "nan_padded"),
+        options=(*["variable"] * variables, "axes", "transpose", "conditions", "runs", "nan_padded"),
         family="arrays",
         label_reader=partial(_read_labels, opener),
     )
@@ -83,8 +83,10 @@ def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> li
     """An entry for each chosen array or, where it has a network axis, for each position along that."""
     limits = options.limits
     root = opener(path, limits)
-    conditions = _Conditions(root, options)
-    chosen, several = choose(root, options.variable, conditions.names, limits)
+    conditions = _TrialLabels(root, "condition", options.conditions, options.condition_labels, limits)
+    runs = _TrialLabels(root, "run", *_given_runs(root, options), limits)
+    label_names = (*conditions.names, *runs.names)
+    chosen, several = choose(root, options.variable, label_names, limits)
     listed: list[LabelledEntry] = []
     for keys, node in chosen:
         if node.is_complex:
@@ -99,15 +101,23 @@ def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> li
             limits.check_count(len(listed) + stored[axes.index("network")])
             parts = [(axes.index("network"), k) for k in range(stored[axes.index("network")])]
         axis = axes.index("stimulus") if "stimulus" in axes else None
-        labels, origin = conditions.of(keys, node.annotations(axis) if conditions.names and axis is not None else {})
+        annotations = node.annotations(axis) if label_names and axis is not None else {}
+        labels, origin = conditions.of(keys, annotations)
+        if "repeat" in axes and runs.names:
+            annotations = node.annotations(axes.index("repeat"))
+        run_labels, run_origin = runs.of(keys, annotations)
+        if options.runs == EACH_REPEAT and not runs.names:
+            run_labels = tuple(map(str, range(stored[axes.index("repeat")])))
         stimuli = Rows()
         if labels is None and axis is not None:
             stimuli = (axis == 0 and recorded_rows(path, stored[0])) or node.rows(axis)
-        arrangement = Arrangement(tuple(a for a in axes if a != "network"), shape, labels, options.nan_padded, stimuli)
+        own_axes = tuple(a for a in axes if a != "network")
+        arrangement = Arrangement(own_axes, shape, labels, options.nan_padded, stimuli, run_labels)
         outline, layout = arrangement.outline(), arrangement.layout if "height" in axes else None
         restored = " and ".join(axes[max(len(node.shape), 2) :])
         restored = restored and f"{restored} of length 1, which MATLAB does not store"
-        how = ", ".join(filter(None, [name and repr(name), node.type_name, str(arrangement), restored, origin]))
+        facts = [name and repr(name), node.type_name, str(arrangement), restored, origin, run_origin]
+        how = ", ".join(filter(None, facts))
         for part in parts:
             loader = partial(_load, opener, path, keys, part, arrangement, limits)
             full = "/".join([label, *(keys if several else ()), *([str(part[1])] if part else [])])
@@ -115,15 +125,23 @@ def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> li
     return listed
 
 
-def _read_labels(opener: Opener, path: Path, options: Options) -> Labels:
+def _given_runs(root: Node, options: Options) -> tuple[str | None, Labels | None]:
+    """The runs' variable or labels. There is neither if each position along the repeat axis is a run."""
+    by_axis = options.runs == EACH_REPEAT and "repeat" in (options.axes or ())
+    if by_axis and not any(keys[-1] == EACH_REPEAT for keys, _ in walk(root, options.limits)):
+        return None, None
+    return options.runs, options.run_labels
+
+
+def _read_labels(opener: Opener, path: Path, options: Options, noun: str) -> Labels:
     """The labels in a file that holds one vector."""
     limits = options.limits
     node = opener(path.absolute(), limits)
     if node.kind == "group":
         if len(node.children) != 1:
-            raise InputError(f"A file of conditions holds one vector, not {describe(list(walk(node, limits)))}.")
+            raise InputError(f"A file of {noun}s holds one vector, not {describe(list(walk(node, limits)))}.")
         (node,) = node.children.values()
-    return _labels(node, path.name, limits)
+    return _labels(node, path.name, limits, noun)
 
 
 def _axes(path: Path, shape: Shape, name: str, options: Options) -> tuple[str, ...]:
@@ -141,33 +159,32 @@ def _axes(path: Path, shape: Shape, name: str, options: Options) -> tuple[str, .
     return axes
 
 
-class _Conditions:
-    """Finds the condition labels of each array in a file.
+class _TrialLabels:
+    """Finds the conditions, or the runs, of each array in a file.
 
     They are the nearest variable of the given name: beside the array, or else in a group above it. If that variable
     is itself a cell array or a group, each array takes the member that has its own name or position.
     Failing that, they are one of the array's annotations, such as a column of AnnData's `obs`.
     """
 
-    def __init__(self, root: Node, options: Options) -> None:
-        self._root, self._options = root, options
-        self.names = () if options.conditions is None else tuple(map(str.strip, options.conditions.split(",")))
+    def __init__(self, root: Node, noun: str, names: str | None, given: Labels | None, limits: Limits) -> None:
+        self._root, self._noun, self._given, self._limits = root, noun, given, limits
+        self.names = () if names is None else tuple(map(str.strip, names.split(",")))
         if self.names and not root.is_container:
             raise InputError(
-                f"It holds one array and no variable {options.conditions!r}, and there is no file of that name. "
-                "Give --conditions (conditions=) a file with one label per trial."
+                f"It holds one array and no variable {names!r}, and there is no file of that name. "
+                f"Give --{noun}s ({noun}s=) a file with one label per trial."
             )
 
     def of(self, keys: Keys, annotations: dict[str, Located]) -> tuple[Labels | None, str]:
         """The labels, and where they came from."""
         if not self.names:
-            labels = self._options.condition_labels
-            return labels, "" if labels is None else "conditions as given"
+            return self._given, "" if self._given is None else f"{self._noun}s as given"
         places = [self._locate(name, keys, annotations) for name in self.names]
-        factors = [_labels(node, repr(name), self._options.limits) for name, node in places]
+        factors = [_labels(node, repr(name), self._limits, self._noun) for name, node in places]
         if len(set(map(len, factors))) > 1:
-            raise InputError(f"The conditions {self._options.conditions!r} differ in length. Give one per trial.")
-        origin = f"conditions {' and '.join(repr(name) for name, _ in places)}"
+            raise InputError(f"The {self._noun}s {','.join(self.names)!r} differ in length. Give one per trial.")
+        origin = f"{self._noun}s {' and '.join(repr(name) for name, _ in places)}"
         return tuple(map("/".join, zip(*factors, strict=True))), origin
 
     def _locate(self, name: str, keys: Keys, annotations: dict[str, Located]) -> tuple[str, Node]:
@@ -183,14 +200,14 @@ class _Conditions:
                 break
         else:
             by_path = {"/".join(one[0]): one for one in annotations.values()}
-            located = annotations.get(own) or by_path.get(name) or find(self._root, name, self._options.limits)
+            located = annotations.get(own) or by_path.get(name) or find(self._root, name, self._limits)
             if located is None:
-                raise InputError(f"No conditions {own!r} lie beside {'/'.join(keys)!r}. Give their whole path.")
+                raise InputError(f"No {self._noun}s {own!r} lie beside {'/'.join(keys)!r}. Give their whole path.")
             place, node = located
         if (node.kind == "group" and not node.decoded) or (node.kind == "list" and not _holds_one_label_per_cell(node)):
             if keys[-1] not in node.children or (node.kind == "list" and len(node.children) != len(above[-1].children)):
                 raise InputError(
-                    f"The conditions {'/'.join(place)!r} have {len(node.children)} parts, which do not pair with "
+                    f"The {self._noun}s {'/'.join(place)!r} have {len(node.children)} parts, which do not pair with "
                     f"{'/'.join(keys)!r}. Give one vector for all recordings, or one for each."
                 )
             place, node = (*place, keys[-1]), node.children[keys[-1]]
@@ -201,13 +218,13 @@ def _holds_one_label_per_cell(cells: Node) -> bool:
     return all(cell.kind in ("text", "numbers") and math.prod(cell.shape) <= 1 for cell in cells.children.values())
 
 
-def _labels(node: Node, name: str, limits: Limits) -> Labels:
+def _labels(node: Node, name: str, limits: Limits, noun: str) -> Labels:
     if node.decoded:
-        return labels_from(node.decoded(), name)
+        return labels_from(node.decoded(), name, noun)
     if node.kind == "list" and _holds_one_label_per_cell(node):
         cells = [np.ravel(cell.get(None))[0] if math.prod(cell.shape) else None for cell in node.children.values()]
-        return labels_from([cell if cell is None or cell != cell else label_text(cell) for cell in cells], name)
+        return labels_from([cell if cell is None or cell != cell else label_text(cell) for cell in cells], name, noun)
     if node.kind not in ("numbers", "text") or not math.prod(node.shape):
-        raise InputError(f"{name} holds {node.type_name}, but conditions are one number or text per trial.")
+        raise InputError(f"{name} holds {node.type_name}, but {noun}s are one number or text per trial.")
     limits.check_array(node.shape, name)
-    return labels_from(node.get(None), name)
+    return labels_from(node.get(None), name, noun)

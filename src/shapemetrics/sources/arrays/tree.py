@@ -91,7 +91,7 @@ def copy_part(array: Any, part: Part) -> Any:
 
 
 def choose(root: Node, variable: str | None, skip: Keys, limits: Limits) -> tuple[list[Located], bool]:
-    """The arrays to read, and whether they are a collection. Those named in `skip` are conditions."""
+    """The arrays to read, and whether they are a collection. Those named in `skip` label the trials."""
     if not root.is_container:
         return [((), _numeric((), root))], False
     if variable == _ROOT:

@@ -11,7 +11,7 @@ from shapemetrics.core.labels import natural_key
 from shapemetrics.core.rows import Labels
 from shapemetrics.core.trials import Trials
 from shapemetrics.sources.arrays.hdf5 import needing_filters
-from shapemetrics.sources.conditions import BIN_LEVELS, in_bins, make_trials, trials_outline
+from shapemetrics.sources.conditions import BIN_LEVELS, count_runs, in_bins, make_trials, trials_outline
 from shapemetrics.sources.format import HDF5_START, Format, LabelledEntry, Signature
 from shapemetrics.sources.nwb.clock import check_clocks, count_spikes, seconds
 from shapemetrics.sources.nwb.tables import FilteredTable, find_areas, find_probes, invalid, observed, text_or_none
@@ -38,6 +38,7 @@ class _SpikeCounter:
     conditions: Labels
     time_levels: tuple[int, ...]
     limits: Limits
+    runs: Labels | None = None
 
     def __call__(self) -> Trials:
         import h5py
@@ -52,7 +53,7 @@ class _SpikeCounter:
                 self.limits.admit(8 * int(stop - start), "One unit's spike times")
                 with needing_filters(spikes):
                     counts[:, unit] = count_spikes(spikes[start:stop], times).ravel()
-            return make_trials(counts, self.conditions, self.time_levels)
+            return make_trials(counts, self.conditions, self.runs, self.time_levels)
 
 
 def _list_spike_counts(label: str, path: Path, options: Options) -> list[LabelledEntry]:
@@ -66,6 +67,8 @@ def _list_spike_counts(label: str, path: Path, options: Options) -> list[Labelle
         start, stop = options.window
         event = options.event or "start_time"
         events, slack, conditions = _trials(trials, event, options)
+        has_runs = options.runs is not None or options.run_labels is not None
+        runs = _labels(trials, options.runs, options.run_labels, "run") if has_runs else None
         areas = find_areas(nwb, units) if options.by_area or options.unit_filter else np.full(len(units.kept), "")
         needed = options.unit_filter or nwb.invalid_times is not None
         probes = find_probes(nwb, units) if needed else np.full(len(units.kept), "")
@@ -103,10 +106,11 @@ def _list_spike_counts(label: str, path: Path, options: Options) -> list[Labelle
         mine, used = _valid_part(name, lost, mine, trials.kept, probes)
         labels = tuple(conditions[k] for k in np.flatnonzero(used))
         labels = in_bins(labels, bins) if levels else labels
+        of_rows = None if runs is None else _runs_of_rows(runs, used, bins)
         how = f"spike counts from {start:g} to {stop:g} s after {event!r} in {counted(bins, 'bin')}, "
-        how += f"{counted(int(used.sum()), 'trial')} of {table!r}"
+        how += f"{counted(int(used.sum()), 'trial')} of {table!r}{count_runs(of_rows)}"
         size, times = path.stat().st_size, (events - slack)[used]
-        loader = _SpikeCounter(path, size, dataset, spans[mine], times, edges, labels, levels, options.limits)
+        loader = _SpikeCounter(path, size, dataset, spans[mine], times, edges, labels, levels, options.limits, of_rows)
         entry = Entry(loader, None, *trials_outline(labels, int(mine.sum()), levels))
         listed.append(LabelledEntry(name, entry, how))
     return listed
@@ -191,20 +195,10 @@ def _trials(trials: FilteredTable, event: str, options: Options) -> tuple[Array,
     if events.dtype.kind not in "iuf":
         raise InputError(f"The column {event!r} does not hold times. Give --event (event=) one of {trials.names()}.")
     events, slack = seconds(events)
-    factors: list[list[str | None]]
-    if options.condition_labels is None:
-        names = [name.strip() for name in str(options.conditions).split(",")]
-        factors = [[text_or_none(value) for value in trials.column(name)] for name in names]
-    elif len(options.condition_labels) == len(events):
-        factors = [list(options.condition_labels)]
-    else:
-        raise InputError(
-            f"It has {counted(len(events), 'trial')}, but there are {len(options.condition_labels)} conditions."
-        )
-    rows = list(zip(*factors, strict=True))
+    conditions = _labels(trials, options.conditions, options.condition_labels, "condition")
     trials.apply(options.trial_filter)
     trials.drop(~np.isfinite(events), f"with no {event!r}")
-    trials.drop(np.array([None in row for row in rows]), "with no condition")
+    trials.drop(np.array([not label for label in conditions]), "with no condition")
     # Some files give events as times within the trial, which would count spikes from the session's first seconds.
     kept, starts, stops = events[trials.kept], *(trials.column(n)[trials.kept] for n in ("start_time", "stop_time"))
     if np.mean((kept < starts - (stops - starts)) & (kept <= stops - starts)) > 0.5:
@@ -212,7 +206,30 @@ def _trials(trials: FilteredTable, event: str, options: Options) -> tuple[Array,
     gaps, length = np.diff(np.unique(kept)), options.window[1] - options.window[0]
     if gaps.size and length > 10 * np.median(gaps):
         note(f"The window of {length:g} s spans more than ten trials. Check that it is in seconds, not milliseconds.")
-    return events, slack, ["/".join(map(str, row)) for row in rows]
+    return events, slack, conditions
+
+
+def _labels(trials: FilteredTable, names: str | None, given: Labels | None, noun: str) -> list[str]:
+    """Every trial's condition or run, from the columns with these names or as given. It is '' where there is none."""
+    if given is None:
+        factors = [map(text_or_none, trials.column(name.strip())) for name in str(names).split(",")]
+        return ["" if None in row else "/".join(map(str, row)) for row in zip(*factors, strict=True)]
+    if len(given) != len(trials.kept):
+        raise InputError(
+            f"It has {counted(len(trials.kept), 'trial')}, but there are {counted(len(given), noun)}. Give one label "
+            f"for each row of {trials.table.name!r}, whether or not it passes the filters."
+        )
+    return list(given)
+
+
+def _runs_of_rows(runs: list[str], used: Array, bins: int) -> Labels:
+    """The run of each bin of each trial in use. To drop a trial that has none would change the plain distances."""
+    if missing := [k for k in np.flatnonzero(used) if not runs[k]]:
+        raise InputError(
+            f"The run is missing for {counted(len(missing), 'trial')}, first for trial {missing[0]} (counting from "
+            "0). Drop those trials with --trial-filter (trial_filter=), or give --runs (runs=) another column."
+        )
+    return tuple(runs[k] for k in np.flatnonzero(used) for _ in range(bins))
 
 
 NWB = Format(
@@ -222,7 +239,7 @@ NWB = Format(
     signature=Signature(HDF5_START, optional=True),
     # Spike counts hold no padding, so nan_padded is obeyed by doing nothing.
     options=(
-        *("conditions", "nan_padded", "trials_table", "event", "window", "bin_width"),
+        *("conditions", "runs", "nan_padded", "trials_table", "event", "window", "bin_width"),
         *("by_area", "unit_filter", "trial_filter"),
     ),
 )

@@ -22,6 +22,8 @@ _GIVE_DECIMAL = "Give the decimal mark: --decimal , or --decimal . (decimal=)."
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "+inf": math.inf, "-inf": -math.inf}
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x00\x1a"))
 _SIGNS = str.maketrans("−–’", "--'")
+# How programs write a missing label, in lower case.
+NO_LABEL = ("nan", "na", "<na>", "#n/a")
 
 
 def _pattern(decimal: str, other: str) -> re.Pattern[str]:

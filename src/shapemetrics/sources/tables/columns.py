@@ -60,6 +60,11 @@ def columns_named(header: list[str] | None, wanted: str, flag: str, width: int =
     return [place for place in places if place is not None]
 
 
+def run_columns(header: list[str] | None, width: int, options: Options) -> list[int]:
+    """The positions of the columns that --runs names."""
+    return columns_named(header, options.runs, "--runs", width) if options.runs else []
+
+
 def neurons_named(names: Sequence[str] | None, patterns: Sequence[str]) -> list[int]:
     """The positions of the names that are, or match, one of the patterns of --neurons."""
     if not names:
@@ -84,6 +89,7 @@ def find_columns(
     keys: Sequence[str | None] = name_keys(names) if names else [None] * width
     empty = {k for k in range(width) if not keys[k] and not any(k < len(r.cells) and r.cells[k] for r in rows)}
     conditions = columns_named(header, options.conditions, "--conditions", width) if options.conditions else []
+    runs = run_columns(header, width, options)
     index = columns_named(header, options.index, "--index", width) if isinstance(options.index, str) else []
     index = [0] if options.index is True else index
     # With --transpose the names are those of stimuli, and may be any word.
@@ -91,7 +97,7 @@ def find_columns(
     chosen = set(neurons_named(names, options.neurons) if picked else range(width))
     sample = np.pad(sample, ((0, 0), (0, width - sample.shape[1]))) if len(sample) else np.zeros((0, width))
     # Columns that hold no responses.
-    aside = {*conditions, *index}
+    aside = {*conditions, *runs, *index}
     if options.index is not False:
         named = named_as_labels(
             keys[:1] if options.transpose else keys, lambda k: k in text or is_whole(sample[:, k]), aside | text | empty

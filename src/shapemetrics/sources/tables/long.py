@@ -8,9 +8,10 @@ import numpy as np
 
 from shapemetrics.core.columns import NEURON, RECORDING, REPEAT, STIMULUS, TIME, VALUE
 from shapemetrics.core.trials import in_order, note_lookalikes
+from shapemetrics.sources.conditions import EACH_REPEAT
 from shapemetrics.sources.format import Columns
 from shapemetrics.sources.options import Options
-from shapemetrics.sources.tables.cells import as_labels, cell_key, check_value, clean, find_decimal, number
+from shapemetrics.sources.tables.cells import NO_LABEL, as_labels, cell_key, check_value, clean, find_decimal, number
 from shapemetrics.sources.tables.columns import column_named, columns_named
 from shapemetrics.sources.tables.sheets import Row
 from shapemetrics.sources.tables.table import Grid, Table
@@ -24,6 +25,7 @@ _USUAL_NAMES = {
     "stimulus": STIMULUS,
     "time": TIME,
     "repeat": REPEAT,
+    "run": (),  # Only --runs names it.
     "neuron": NEURON,
     "value": VALUE,
 }
@@ -53,28 +55,33 @@ def find_roles(grid: Grid, options: Options) -> tuple[Row, Roles] | None:
         }
         if options.conditions and "stimulus" not in roles:
             roles["stimulus"] = columns_named(header.cells, options.conditions, "--conditions")
+        each_repeat = options.runs == EACH_REPEAT and column_named(header.cells, EACH_REPEAT) is None
+        if options.runs and not each_repeat:
+            roles["run"] = columns_named(header.cells, options.runs, "--runs")
         taken = {k for columns in roles.values() for k in columns}
         for role, usual in _USUAL_NAMES.items():
             found = [k for k, key in enumerate(keys) if key in usual and k not in taken]
             if role not in roles and found:
                 roles[role] = found
-        if "stimulus" not in roles and "time" in roles and "repeat" not in roles:
+        if "stimulus" not in roles and "time" in roles and not {"repeat", "run"} & set(roles):
             roles["stimulus"] = roles.pop("time")
-        lacking = [role for role in _REQUIRED if role not in roles] or ["value"] * (len(roles["value"]) > 1)
+        required = (*_REQUIRED, *["repeat"] * each_repeat)
+        lacking = [role for role in required if role not in roles] or ["value"] * (len(roles["value"]) > 1)
         if lacking:
             raise InputError(
                 f"It is a long table with the columns {listing(header.cells, 12)}, but which holds the {lacking[0]} "
                 f"is not clear. Name it: --columns {lacking[0]}=NAME (columns=)."
             )
-        return header, roles
+        return header, roles | ({"run": roles["repeat"]} if each_repeat else {})
     return None
 
 
 def read_long(grid: Grid, header: Row, roles: Roles, options: Options) -> list[Table]:
-    """One table for each recording, with a row for each stimulus, time and repeat that occurs in it."""
-    if options.transpose or options.condition_labels:
+    """One table for each recording, with a row for each stimulus, time, repeat and run that occurs in it."""
+    if options.transpose or options.condition_labels or options.run_labels is not None:
         raise InputError(
-            "It is a long table, whose columns say what each value is. Leave out --transpose and files of conditions."
+            "It is a long table, whose columns say what each value is. Leave out --transpose and files of conditions "
+            "or runs."
         )
     (value,) = roles["value"]
 
@@ -89,12 +96,13 @@ def read_long(grid: Grid, header: Row, roles: Roles, options: Options) -> list[T
     description = f"{grid.sheet.description}, long table: {columns}"
     # A role without a column has one nameless level.
     nothing = np.zeros(len(lines), int), ("",)
-    recordings, stimuli, times, repeats, neurons = (factors.get(role, nothing) for role in list(_USUAL_NAMES)[:-1])
+    recordings, *of_rows, neurons = (factors.get(role, nothing) for role in list(_USUAL_NAMES)[:-1])
+    stimuli, times, _, runs = of_rows
     note_lookalikes(stimuli[1])
     if grid.sheet.open_ended:
         _note_if_cut([row[value] for _, row in body()], decimal, np.bincount(recordings[0]), recordings[0][-1])
     names = {role: tuple(clean(header.cells[k]) for k in places) for role, places in roles.items()}
-    labelled = tuple(name for role in ("stimulus", "time", "repeat") for name in names.get(role, ()))
+    labelled = tuple({name: None for role in ("stimulus", "time", "repeat", "run") for name in names.get(role, ())})
     used = {k for places in roles.values() for k in places}
     ignored = tuple(clean(cell) or k + 1 for k, cell in enumerate(header.cells) if k not in used)
     source = f"in the column {listing(names['neuron'])}, with values in {listing(names['value'])}"
@@ -102,12 +110,10 @@ def read_long(grid: Grid, header: Row, roles: Roles, options: Options) -> list[T
     order = np.argsort(recordings[0], kind="stable")
     tables = []
     for name, mine in zip(recordings[1], np.split(order, np.cumsum(np.bincount(recordings[0]))[:-1]), strict=True):
-        sizes = len(stimuli[1]), len(times[1]), len(repeats[1])
-        places, row = np.unique(
-            np.ravel_multi_index([f[0][mine] for f in (stimuli, times, repeats)], sizes), return_inverse=True
-        )
+        sizes = [len(f[1]) for f in of_rows]
+        places, row = np.unique(np.ravel_multi_index([f[0][mine] for f in of_rows], sizes), return_inverse=True)
         present, column = np.unique(neurons[0][mine], return_inverse=True)
-        stimulus, time, _ = np.unravel_index(places, sizes)
+        stimulus, time, _, run = np.unravel_index(places, sizes)
         rows = tuple(
             f"{stimuli[1][s]}/{times[1][t]}" if "time" in roles else stimuli[1][s]
             for s, t in zip(stimulus, time, strict=True)
@@ -118,9 +124,16 @@ def read_long(grid: Grid, header: Row, roles: Roles, options: Options) -> list[T
         matrix[row, column] = values[mine]
         suffix = (name,) if "recording" in roles else ()
         taken = Columns(labels, labelled, ignored, source)
-        table = Table(suffix, matrix, rows, labels, description, taken, "repeat" in roles, time_levels=levels)
+        run_labels = tuple(runs[1][k] for k in run) if "run" in roles else None
+        table = Table(
+            suffix, matrix, rows, labels, description, taken, _has_trials(roles), time_levels=levels, runs=run_labels
+        )
         tables.append(table.with_neurons(options.neurons) if options.neurons else table)
     return tables
+
+
+def _has_trials(roles: Roles) -> bool:
+    return "repeat" in roles or "run" in roles
 
 
 def _note_if_cut(cells: list[str], decimal: str, sizes: Array, last: int) -> None:
@@ -151,11 +164,11 @@ def _parse(
         value = number(row[place], decimal)
         if value is None or not math.isfinite(value):
             check_value(
-                row[place], decimal, f"Line {line}, column {place + 1},", options.nan_padded and "repeat" in roles
+                row[place], decimal, f"Line {line}, column {place + 1},", options.nan_padded and _has_trials(roles)
             )
         assert value is not None
         for k, known in seen.items():
-            if not row[k]:
+            if not row[k] or (k in roles.get("run", ()) and row[k].lower() in NO_LABEL):
                 raise InputError(f"Line {line} has no label in column {k + 1}. Label every row, or drop that one.")
             codes[k].append(known.setdefault(row[k], len(known)))
         lines.append(line)

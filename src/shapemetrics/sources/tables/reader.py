@@ -1,4 +1,4 @@
-"""The formats CSV, TSV and xlsx: the representations in a file, or its column of conditions."""
+"""The formats CSV, TSV and xlsx: the representations in a file, or its column of conditions or runs."""
 
 from collections import Counter
 from dataclasses import replace
@@ -10,6 +10,7 @@ from shapemetrics.core.collection import Entry
 from shapemetrics.core.columns import COUNTER, LEADING, STIMULUS
 from shapemetrics.core.rows import Labels
 from shapemetrics.core.trials import in_order, note_lookalikes
+from shapemetrics.sources.conditions import count_runs
 from shapemetrics.sources.files import cached, is_pattern
 from shapemetrics.sources.format import ZIP_START, Format, LabelledEntry, Signature
 from shapemetrics.sources.options import Dialect, Options
@@ -21,7 +22,7 @@ from shapemetrics.sources.tables.wide import read_wide
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.notes import captured, note, note_all
 
-_HEADINGS = (*STIMULUS, "label")
+_HEADINGS = {"condition": (*STIMULUS, "label"), "run": ("run", "runs", "block", "session")}
 
 
 def _list_tables(format: str, label: str, path: Path, options: Options) -> list[LabelledEntry]:
@@ -33,7 +34,9 @@ def _list_tables(format: str, label: str, path: Path, options: Options) -> list[
             note("Some row labels repeat, and each row was kept. If the rows are trials, pass --conditions.", full)
         for message in table.notes:
             note(message, full)
-        listed.append(LabelledEntry(full, entry, table.description, table.numbered, table.columns))
+        listed.append(
+            LabelledEntry(full, entry, table.description + count_runs(table.runs), table.numbered, table.columns)
+        )
     return listed
 
 
@@ -78,39 +81,41 @@ def _read(sheet: Sheet, options: Options) -> list[Table]:
             raise type(error)(" ".join([f"{place}{error}", *(message for message, _ in notes)])) from error
         if long is None:
             note_lookalikes(in_order(set(tables[0].groups or tables[0].rows or ())))
+        if options.runs:
+            note_lookalikes(in_order({run for table in tables for run in table.runs or ()}), what="runs")
     return [replace(table, notes=(*sheet.notes, *(message for message, _ in notes))) for table in tables]
 
 
-def _read_labels(format: str, path: Path, options: Options) -> Labels:
-    """The conditions in a table of one column or one row. A first cell such as 'condition' is its header."""
-    decimal = options.dialect.decimal
+def _read_labels(format: str, path: Path, options: Options, noun: str) -> Labels:
+    """The conditions or runs in a table of one column or one row. A first cell such as 'condition' is its header."""
+    decimal, headings = options.dialect.decimal, _HEADINGS[noun]
     dialect = Dialect(decimal=decimal, encoding=options.dialect.encoding)
     sheet = open_sheets(path, format, dialect, options.limits, companion=True)[0]
     note_all((message, path.name) for message in sheet.notes)
-    rows = _below_titles(list(sheet.rows()))
+    rows = _below_titles(list(sheet.rows()), headings)
     if len(rows) == 1:
         rows = [[cell] for cell in rows[0]]
     if not rows:
         raise InputError("It holds no labels. Give one per trial.")
     keys = [cell_key(cell) for cell in rows[0]]
-    wanted = [k for k, key in enumerate(keys) if key in _HEADINGS]
+    wanted = [k for k, key in enumerate(keys) if key in headings]
     wanted = wanted or [k for k, key in enumerate(keys) if key not in COUNTER or len(keys) == 1]
     if len(wanted) != 1:
-        raise InputError(f"Its columns are {listing(rows[0])}. Keep the one of conditions, or call it 'condition'.")
+        raise InputError(f"Its columns are {listing(rows[0])}. Keep the one of {noun}s, or call it {noun!r}.")
     for k in (k for k, key in enumerate(keys) if key in COUNTER and k not in wanted):
         _check_order([row[k] if k < len(row) else "" for row in rows[1:]], k)
     column = [row[wanted[0]] if wanted[0] < len(row) else "" for row in rows]
     if len(keys) > 1 or _is_heading(column):
         column = column[1:]
     if any(cell.lower() in ("", "nan", "na") for cell in column):
-        raise InputError("Some of its conditions are missing. Drop those trials, or label them.")
+        raise InputError(f"Some of its {noun}s are missing. Drop those trials, or label them.")
     return tuple(as_labels(column, decimal or ("," if sheet.separator == ";" else ".")))
 
 
-def _below_titles(rows: list[Row]) -> list[list[str]]:
+def _below_titles(rows: list[Row], headings: tuple[str, ...]) -> list[list[str]]:
     """The rows from a header such as 'condition' on, if a blank row parts it from what stands above."""
     for k, row in enumerate(rows[1:10], start=1):
-        heading = row.line > rows[k - 1].line + 1 and any(cell_key(cell) in _HEADINGS for cell in row.cells)
+        heading = row.line > rows[k - 1].line + 1 and any(cell_key(cell) in headings for cell in row.cells)
         if heading and all(later.cells != row.cells for later in rows[k + 1 :]):
             return [row.cells for row in rows[k:]]
     return [row.cells for row in rows]
@@ -142,7 +147,7 @@ def _table_format(name: str, endings: tuple[str, ...], signature: Signature, *op
         partial(_list_tables, name),
         endings,
         signature=signature,
-        options=(*options, "transpose", "conditions", "nan_padded", "header", "index", "columns", "neurons"),
+        options=(*options, "transpose", "conditions", "runs", "nan_padded", "header", "index", "columns", "neurons"),
         family="tables",
         label_reader=partial(_read_labels, name),
     )

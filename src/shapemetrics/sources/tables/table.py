@@ -106,6 +106,8 @@ class Table:
     notes: tuple[str, ...] = ()
     # Which parts of a row's label give the time: (-1,) in 'left/0'.
     time_levels: tuple[int, ...] = ()
+    # The run of each row.
+    runs: Labels | None = None
 
     def with_neurons(self, patterns: Sequence[str]) -> "Table":
         """Only the neurons that --neurons picks, where they were not columns in the file."""
@@ -129,7 +131,9 @@ class Table:
         if self.trials:
             # Its warnings were given, with the name of the file, when the table was listed.
             with captured():
-                return make_trials(self.values.copy(), self.rows or (), self.time_levels, nan_padded=nan_padded)
+                return make_trials(
+                    self.values.copy(), self.rows or (), self.runs, self.time_levels, nan_padded=nan_padded
+                )
         if self.rows is None:
             return self.values.copy()
         import pandas as pd

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapemetrics.core.columns import COUNTER, SUMMARY, time_levels
-from shapemetrics.core.rows import is_count
+from shapemetrics.core.rows import Labels, is_count
+from shapemetrics.sources.conditions import check_count, check_runs_have_trials
 from shapemetrics.sources.format import Columns
 from shapemetrics.sources.options import Options
-from shapemetrics.sources.tables.cells import as_labels, cell_key, check_value, clean, numbers
-from shapemetrics.sources.tables.columns import check_measures
+from shapemetrics.sources.tables.cells import NO_LABEL, as_labels, cell_key, check_value, clean, numbers
+from shapemetrics.sources.tables.columns import check_measures, run_columns
 from shapemetrics.sources.tables.layout import Layout, are_statuses, find_layout, without_rejected
 from shapemetrics.sources.tables.sheets import Row
 from shapemetrics.sources.tables.table import Grid, Table
-from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
@@ -21,13 +22,20 @@ _EXTREMES = ("min", "max", "n", "count", "var", "se")
 
 
 def read_wide(grid: Grid, options: Options) -> Table:
-    if options.transpose and options.conditions:
-        raise InputError("With --transpose the trials are columns, so --conditions must be a file of their labels.")
+    if options.transpose and (options.conditions or options.runs):
+        flag = "--conditions" if options.conditions else "--runs"
+        raise InputError(f"With --transpose the trials are columns, so {flag} must be a file of their labels.")
+    trials = bool(options.conditions or options.condition_labels)
+    if options.runs or options.run_labels is not None:
+        check_runs_have_trials(trials)
     layout = find_layout(grid, options)
-    lines, values, factors = _parse(grid, layout, options)
+    of_runs = run_columns(layout.header, layout.width, options)
+    lines, values, cells = _parse(grid, layout, of_runs, options)
+    factors = [cells[k] for k in layout.labels]
     if options.transpose:
         values, factors = _neurons_in_rows(values, factors, options)
-    rows = tuple(map("/".join, zip(*(as_labels(f, layout.decimal) for f in factors), strict=True))) or None
+    rows = _joined(factors, layout.decimal)
+    runs = _joined([cells[k] for k in of_runs], layout.decimal) or options.run_labels
     header = layout.header
     columns = header and tuple(as_labels([header[k] for k in layout.values], layout.decimal))
     if options.index is None:
@@ -39,9 +47,9 @@ def read_wide(grid: Grid, options: Options) -> Table:
     description = [grid.sheet.description, "header" if header else "no header", f"numbers from line {lines[0]}"]
     description += ["decimal comma"] * (layout.decimal == ",")
     names = [(clean(header[k]) if header else "") or k + 1 for k in range(layout.width)]
-    rest = sorted(set(range(layout.width)) - {*layout.labels, *layout.values, *layout.empty})
+    rest = sorted(set(range(layout.width)) - {*cells, *layout.values, *layout.empty})
     neurons, labels, ignored = (tuple(names[k] for k in places) for places in (layout.values, layout.labels, rest))
-    taken, levels = Columns(neurons, labels, ignored), time_levels(list(map(str, labels)))
+    taken, levels = Columns(neurons, tuple(names[k] for k in cells), ignored), time_levels(list(map(str, labels)))
     description.append(f"rows labelled by column {listing(labels)}" if rows else "no row labels")
     description += [f"ignoring {listing(ignored)}"] * bool(ignored)
     nameless = not header or all(cell_key(header[k]) in COUNTER for k in layout.labels)
@@ -50,32 +58,36 @@ def read_wide(grid: Grid, options: Options) -> Table:
         description.append("transposed")
         taken, levels = Columns(columns or tuple(range(1, values.shape[1] + 1)), labels, ignored, "rows"), ()
     if options.condition_labels is not None:
-        if len(options.condition_labels) != len(values):
-            raise InputError(
-                f"There are {counted(len(options.condition_labels), 'condition label')}, but it has "
-                f"{counted(len(values), 'trial')}. Give one label per trial."
-            )
+        check_count(options.condition_labels, len(values), "condition")
         rows, levels = options.condition_labels, ()
-    trials = bool(options.conditions or options.condition_labels)
+    if runs is not None:
+        check_count(runs, len(values), "run")
     numbered = not trials and nameless and is_count(rows or ())
-    table = Table((), values, rows, columns or None, ", ".join(description), taken, trials, numbered, (), levels)
+    table = Table((), values, rows, columns or None, ", ".join(description), taken, trials, numbered, (), levels, runs)
     return table.with_neurons(options.neurons) if options.neurons and options.transpose else table
 
 
-def _parse(grid: Grid, layout: Layout, options: Options) -> tuple[list[int], Array, list[list[str]]]:
-    """Each row's line, the responses (rows × neurons), and the cells of each column of labels."""
+def _joined(factors: list[list[str]], decimal: str) -> Labels | None:
+    """One label for each row, from the cells of these columns. None without columns."""
+    return tuple(map("/".join, zip(*(as_labels(cells, decimal) for cells in factors), strict=True))) or None
+
+
+def _parse(
+    grid: Grid, layout: Layout, of_runs: list[int], options: Options
+) -> tuple[list[int], Array, dict[int, list[str]]]:
+    """Each row's line, the responses (rows × neurons), and the cells of each column of labels or runs."""
     first, last = layout.values[0], layout.values[-1]
     together = last - first + 1 == len(layout.values)
     padded = options.nan_padded and bool(options.conditions or options.condition_labels)
     lines, rows = [], []
-    factors: list[list[str]] = [[] for _ in layout.labels]
+    factors: dict[int, list[str]] = {k: [] for k in (*layout.labels, *of_runs)}
     for row in grid.body(layout.first_line, layout.recurring, layout.width):
         texts = row.cells[first : last + 1] if together else [row.cells[k] for k in layout.values]
         values = numbers(texts, layout.decimal)
         if not np.isfinite(values).all():
             _refuse_cell(row, layout, values, padded)
-        for factor, k in zip(factors, layout.labels, strict=True):
-            if not row.cells[k] or (options.conditions and row.cells[k].lower() in ("nan", "na", "<na>", "#n/a")):
+        for k, factor in factors.items():
+            if not row.cells[k] or ((options.conditions or k in of_runs) and row.cells[k].lower() in NO_LABEL):
                 raise InputError(
                     f"Line {row.line} has no label in column {k + 1}. Label every row, without merged cells, or drop "
                     "that one."
