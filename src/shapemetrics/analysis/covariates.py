@@ -27,6 +27,10 @@ class Column(list[Any]):
 
     # Whether they came as a pandas categorical, which makes them classes even if they are numbers.
     categorical = False
+    # What the metadata, a data frame, a Series or a mapping of columns called them.
+    name: str | None = None
+    # Whether they are the numbers of neurons that the distances record.
+    counts_neurons = False
 
 
 def per_network(name: str, given: Any, labels: tuple[str, ...]) -> Column:
@@ -36,6 +40,8 @@ def per_network(name: str, given: Any, labels: tuple[str, ...]) -> Column:
     _dimensions(name, given)  # for its refusal alone
     column = Column(map(_plain, per_label(name, given, labels)))
     column.categorical = str(getattr(given, "dtype", "")) == "category"
+    if is_a(given, "pandas", "Series") and given.name is not None:
+        column.name = label_text(given.name)
     # A table that was sorted or shuffled keeps its old row numbers, which look just like the labels of a list.
     numbered = is_a(given, "pandas", "Series") and given.index.dtype.kind in "iu" and is_numbered(labels)
     if numbered and len(given) == len(labels) and not given.index.is_monotonic_increasing:
@@ -77,11 +83,13 @@ def columns(name: str, given: Any, distances: Distances) -> list[Column]:
     if isinstance(given, str):
         given = [given]
     elif not _is_list_of_columns(given, distances):
-        return [per_network(name, column, labels) for column in _split_columns(name, given, labels)]
+        found = [per_network(name, column, labels) for column in _split_columns(name, given, labels)]
+        if _is_table(given) and not _is_by_label(given, labels):
+            for column, key in zip(found, given, strict=True):
+                column.name = label_text(key)
+        return found
     return [
-        per_network(f"The column {column!r}", _metadata_column(name, column, distances), labels)
-        if isinstance(column, str)
-        else per_network(name, column, labels)
+        _named_column(name, column, distances) if isinstance(column, str) else per_network(name, column, labels)
         for column in given
     ]
 
@@ -155,6 +163,12 @@ def _is_list_of_columns(given: Any, distances: Distances) -> bool:
     return known.issuperset(given) and len(set(given)) == len(given)
 
 
+def _named_column(name: str, column: str, distances: Distances) -> Column:
+    found = per_network(f"The column {column!r}", _metadata_column(name, column, distances), distances.labels)
+    found.name, found.counts_neurons = column, column not in (provenance(distances).metadata or ())
+    return found
+
+
 def _metadata_column(name: str, column: str, distances: Distances) -> list[Any]:
     """The values of a column of the metadata. `name` is the argument that asked for it, for errors."""
     table = provenance(distances).metadata or {}
@@ -177,8 +191,8 @@ def _split_columns(name: str, given: Any, labels: tuple[str, ...]) -> list[Any]:
     """The columns of a table, each still to be matched to the labels."""
     if is_a(given, "pandas", "DataFrame"):
         found = [column for _, column in given.items()]
-    elif isinstance(given, Mapping) and given and all(_is_container(value) for value in given.values()):
-        by_label = set(labels) <= set(map(label_text, given))
+    elif _is_table(given):
+        by_label = _is_by_label(given, labels)
         found = _split_columns(name, per_label(name, given, labels), labels) if by_label else list(given.values())
     elif _dimensions(name, given) == 2:
         found = [list(column) for column in np.ma.asarray(given, dtype=object).T]
@@ -187,6 +201,15 @@ def _split_columns(name: str, given: Any, labels: tuple[str, ...]) -> list[Any]:
     if not found:
         raise option_error(name, "has no columns. Pass one value per network.")
     return found
+
+
+def _is_table(given: Any) -> bool:
+    """Whether this is a mapping of columns, or of each label's row."""
+    return isinstance(given, Mapping) and bool(given) and all(_is_container(value) for value in given.values())
+
+
+def _is_by_label(table: Mapping[Any, Any], labels: tuple[str, ...]) -> bool:
+    return set(labels) <= set(map(label_text, table))
 
 
 def _is_container(value: object) -> bool:

@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import f_oneway
 
 import shapemetrics as sm
-from shapemetrics.analysis.inference.permanova import Relabellings
+from shapemetrics.analysis.inference.permutations import Relabellings
 
 
 def matrix(count, seed=0):

@@ -1,7 +1,5 @@
 """A permutation test of whether a factor accounts for the distances."""
 
-import math
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.analysis.covariates import FEW_VALUES, Column, columns, combined_codes, level_codes
+from shapemetrics.analysis.inference.adjustment import AdjustedModel, Term, read_terms
+from shapemetrics.analysis.inference.permutations import Permutations, Relabellings
 from shapemetrics.analysis.matrix import as_distances
 from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.support.checks import RandomState, check_integer, check_random_state
@@ -57,21 +57,60 @@ class Permanova(Result):
         return f"<Permanova: F {self.statistic:.3g}, R² {self.r_squared:.3f}, p {self.pvalue:.3g} ({tried})>"
 
 
+@dataclass(frozen=True, repr=False)
+class AdjustedPermanova(Permanova):
+    """What `sm.permanova` returns with `adjust`. It has the attributes of a `Permanova` too.
+
+    `.to_frame()` has them all as one row.
+
+    Attributes
+    ----------
+    r_squared : float
+        The share of the total sum of squares that the factor adds to what was adjusted for.
+    partial_r_squared : float
+        The factor's share of what the adjustment leaves.
+    df, residual_df : int
+        The degrees of freedom of F.
+    adjusted_for : tuple of str
+        Each term and what it was taken as, such as 'age (covariate)' or 'sex (factor)', and 'blocks' if there are any.
+    """
+
+    partial_r_squared: float
+    df: int
+    residual_df: int
+    adjusted_for: tuple[str, ...]
+
+    def _table(self) -> ResultTable:
+        return ResultTable.row(vars(self) | {"adjusted_for": ", ".join(self.adjusted_for)})
+
+    def __repr__(self) -> str:
+        tried = f"{'exact, all ' if self.exact else ''}{self.n_permutations:,} permutations"
+        return (
+            f"<Permanova after {', '.join(self.adjusted_for)}: F {self.statistic:.3g}, "
+            f"partial R² {self.partial_r_squared:.3f}, p {self.pvalue:.3g} ({tried})>"
+        )
+
+
 @warns_once
 def permanova(
     D: Any,
     factor: Any,
     *,
+    adjust: Any = None,
     blocks: Any = None,
     units: Any = None,
     n_permutations: int = 9999,
     random_state: RandomState = 0,
-) -> Permanova:
+) -> Permanova | AdjustedPermanova:
     """Test whether networks at one level of a factor are closer than chance would make them (Anderson 2001).
 
     With K networks in L levels, T = Σ d² / K over all pairs, W = Σ d² / n over the pairs within each level of n
     networks, and F = ((T − W) / (L − 1)) / (W / (K − L)). The p-value is the share of relabellings, the observed one
     included, whose F is as large. Levels that differ in spread alone can also give a small one.
+
+    With `adjust`, F compares linear models with and without the factor (McArdle and Anderson 2001), and the residuals
+    of the one without it are permuted (Freedman and Lane 1983). The p-value is then approximate, even if every
+    permutation is tried. Blocks are adjusted for too, and each unit counts once, as the mean of its members.
 
     Parameters
     ----------
@@ -80,6 +119,11 @@ def permanova(
     factor : sequence, mapping, Series or str
         Each network's level, or the name of a column of `D.metadata`. Given several columns, or a list of names,
         each combination is a level.
+    adjust : as factor, optional
+        What to allow for first. Each column is a term of its own: numbers are a covariate, which enters linearly, and
+        text, booleans and categoricals are a factor. 'neurons' is the logarithm of the number of neurons, unless the
+        metadata has such a column. The count also changes the spread of the distances, which no covariate removes:
+        confirm the result on `sm.subsampled_pairwise`.
     blocks : as factor, optional
         Levels move only within a block. Use it where each animal is measured at several levels.
     units : as factor, optional
@@ -91,7 +135,8 @@ def permanova(
     Returns
     -------
     Permanova
-        With `.statistic`, `.r_squared`, `.pvalue`, `.exact`, `.smallest_pvalue` and `.to_frame()`.
+        With `.statistic`, `.r_squared`, `.pvalue`, `.exact`, `.smallest_pvalue` and `.to_frame()`. With `adjust`, also
+        `.partial_r_squared`, `.df`, `.residual_df` and `.adjusted_for`.
 
     Examples
     --------
@@ -100,6 +145,8 @@ def permanova(
     >>> result = sm.permanova(sm.pairwise(networks), ["V1", "V4"] * 5)
     >>> result.exact, result.pvalue == 1 / 126
     (True, True)
+    >>> sm.permanova(sm.pairwise(networks), ["V1", "V4"] * 5, adjust={"age": rng.uniform(2, 9, size=10)})
+    <Permanova after age (covariate): F 18.1, partial R² 0.721, p 0.0087 (9,999 permutations)>
     """
     n_permutations, rng = check_integer("n_permutations", n_permutations), check_random_state(random_state)
     distances = as_distances(D)
@@ -121,6 +168,9 @@ def permanova(
             "within each block, pass those as units instead. Otherwise a level needs more than one unit."
         )
     squares = (values / values.max()) ** 2
+    if adjust is not None:
+        terms = read_terms(adjust, distances)
+        return _adjusted(squares, terms, unit_of, levels, block_of[first], n_permutations, rng)
     within_of, batch = _within_sums(squares, unit_of, levels)
     total, within = float(squares.sum()) / (2 * count), float(within_of(levels[None])[0])
     batches: Iterator[Array]
@@ -140,6 +190,33 @@ def permanova(
     n_levels = int(levels.max()) + 1
     statistic = (total - within) / (n_levels - 1) * (count - n_levels) / within if within else np.inf
     return Permanova(statistic, 1 - within / total, pvalue, exact, tried, smallest)
+
+
+def _adjusted(
+    squares: Array,
+    terms: list[Term],
+    unit_of: Array,
+    levels: Array,
+    blocks: Array,
+    n_permutations: int,
+    rng: np.random.Generator,
+) -> AdjustedPermanova:
+    """The test after other terms. `levels` and `blocks` are per unit."""
+    model, permutations = AdjustedModel(squares, terms, unit_of, levels, blocks), Permutations(blocks, n_permutations)
+    extreme, symmetries = model.count(permutations, rng)
+    described = [f"{term.name} ({term.role})" for term in terms] + ["blocks"] * bool(blocks.any())
+    return AdjustedPermanova(
+        statistic=model.between / model.df * model.residual_df / model.residual if model.residual else np.inf,
+        r_squared=model.between / model.total,
+        pvalue=permutations.share(extreme),
+        exact=permutations.exact,
+        n_permutations=permutations.tried,
+        smallest_pvalue=permutations.smallest_pvalue(symmetries),
+        partial_r_squared=model.between / (model.between + model.residual),
+        df=model.df,
+        residual_df=model.residual_df,
+        adjusted_for=tuple(dict.fromkeys(described)),
+    )
 
 
 def _note_quantity(column: Column, n_units: int) -> None:
@@ -199,58 +276,3 @@ def _within_sums(squares: Array, unit_of: Array, levels: Array) -> tuple[Callabl
     if len(quotas) <= _FEW_LEVELS:
         return by_product, max(1, _BATCH_ENTRIES // len(levels))
     return by_gathering, max(1, _BATCH_ENTRIES // max(int(quotas.max()) ** 2, len(levels)))
-
-
-class Relabellings:
-    """The ways to permute the units' levels within blocks, given each unit's level and block as codes.
-
-    Two that differ only in the names of the levels partition the units alike and have the same F, so they count as one.
-    """
-
-    def __init__(self, levels: Array, blocks: Array) -> None:
-        self._levels, self._blocks = levels, blocks
-        # The quotas, blocks × levels: how many units of each block have each level. No relabelling changes them.
-        self._quota = np.zeros((blocks.max() + 1, levels.max() + 1), dtype=np.intp)
-        np.add.at(self._quota, (blocks, levels), 1)
-
-    def count(self) -> int:
-        """The product of the blocks' multinomial coefficients, over the ways to swap levels of equal quotas."""
-        arrangements = math.prod(
-            math.factorial(sum(row)) // math.prod(map(math.factorial, row)) for row in self._quota.tolist()
-        )
-        alike = Counter(map(tuple, self._quota.T.tolist()))
-        return arrangements // math.prod(map(math.factorial, alike.values()))
-
-    def every(self) -> Array:
-        """All distinct relabellings, as relabellings × units.
-
-        A breadth-first search extends every partial relabelling by one unit at a time, and the rows are then read
-        back from the leaves. Levels with equal quotas are interchangeable, so to avoid repeats a level may be used
-        only once the previous such level has been.
-        """
-        # before[level] is the previous level with the same quotas, or −1.
-        last: dict[bytes, int] = {}
-        before = np.arange(self._quota.shape[1])
-        for level, quotas in enumerate(self._quota.T):
-            before[level], last[quotas.tobytes()] = last.get(quotas.tobytes(), -1), level
-        used, steps = np.zeros((1, len(before)), dtype=bool), []
-        for block, quota in enumerate(self._quota):
-            left = np.tile(quota, (len(used), 1))
-            for unit in np.flatnonzero(self._blocks == block):
-                parents, levels = np.nonzero((left > 0) & (used[:, before] | (before < 0)))
-                left, used, rows = left[parents], used[parents], np.arange(len(parents))
-                left[rows, levels] -= 1
-                used[rows, levels] = True
-                steps.append((unit, parents, levels))
-        table, rows = np.empty((len(used), len(self._levels)), dtype=np.intp), np.arange(len(used))
-        for unit, parents, levels in reversed(steps):
-            table[:, unit], rows = levels[rows], parents[rows]
-        return table
-
-    def sample(self, count: int, batch: int, rng: np.random.Generator) -> Iterator[Array]:
-        """`count` uniformly random relabellings, in arrays of at most `batch` × units."""
-        # Sorting by block plus a random fraction shuffles within blocks, and `places` restores the units' order.
-        places = np.argsort(np.argsort(self._blocks, kind="stable"))
-        for start in range(0, count, batch):
-            keys = self._blocks + rng.random((min(batch, count - start), len(places)))
-            yield self._levels[keys.argsort(axis=1)[:, places]]
