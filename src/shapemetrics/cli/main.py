@@ -26,6 +26,7 @@ COMMANDS = {
     "embed": "Give each recording coordinates that keep its distances to the others.",
     "cluster": "Sort the recordings into clusters, hierarchically.",
     "predict": "Predict a column of the metadata from the distances, cross-validated.",
+    "permanova": "Test whether a column of the metadata accounts for the distances, alone or after others.",
     "demo": "Train a few dozen small networks on handwritten digits, and compare their hidden layers.",
 }
 

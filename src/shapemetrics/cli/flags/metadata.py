@@ -7,12 +7,16 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from shapemetrics.analysis.covariates import NEURONS
 from shapemetrics.cli.guesses import warn_of_guesses
-from shapemetrics.core.distances import Distances
+from shapemetrics.core.distances import Distances, provenance
 from shapemetrics.core.labels import label_text
 from shapemetrics.sources.metadata import read_metadata
 from shapemetrics.support.checks import is_missing
 from shapemetrics.support.errors import InputError, listing
+
+# A flag that names a column of the metadata, and may be repeated.
+ColumnNames = Annotated[list[str] | None, Parameter(consume_multiple=False)]
 
 
 @Parameter(name="*", group="Metadata")
@@ -52,6 +56,20 @@ class MetadataFlags:
             return distances
         kept = distances.select(table.index)
         return kept if self.metadata is None else kept.with_metadata(table)
+
+
+def check_column(flag: str, name: str, result: Distances) -> None:
+    """Refuse a column that the metadata lacks, or that has empty cells."""
+    table = provenance(result).metadata or {}
+    if name in table:
+        if blank := [label for label, value in zip(result.labels, table[name], strict=True) if value is None]:
+            raise InputError(
+                f"The column {name!r} ({flag}) is empty for {listing(blank, 3)}. Fill it in, or leave those "
+                "recordings out with --where COLUMN=VALUE."
+            )
+    elif name != NEURONS:
+        found = f"the metadata has only {listing(table, 20)}." if table else "there is no table. Pass --metadata."
+        raise InputError(f"{flag} names the column {name!r}, but {found}")
 
 
 def labels_where(table: Any, conditions: Sequence[str]) -> list[str]:
