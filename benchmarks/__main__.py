@@ -4,7 +4,18 @@ import argparse
 import subprocess
 import sys
 
-NAMES = ("pairs", "family", "scale", "embedding", "approximation", "stochastic", "coverage", "reading")
+NAMES = (
+    "pairs",
+    "family",
+    "scale",
+    "embedding",
+    "approximation",
+    "stochastic",
+    "coverage",
+    "noise",
+    "ranking",
+    "reading",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(NAMES)}; by default, all")

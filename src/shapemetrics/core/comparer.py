@@ -61,7 +61,8 @@ class Comparer(ABC):
     def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
         """The float64 distance between `left[rows[k]]` and `right[columns[k]]`, for each k.
 
-        `rows` is sorted. In a float32 job, NaN asks for the pair to be computed again in float64.
+        `rows` is sorted. In a float32 job, NaN asks for the pair to be computed again in float64. Where a problem has
+        several `outputs`, the result is pairs × outputs, with the distance first.
         """
 
     def cost(self, shape: Shape) -> Cost:

@@ -21,9 +21,10 @@ from shapemetrics.support.version import __version__
 if TYPE_CHECKING:
     import pandas as pd
 
-KINDS = ("distance", "held-out", "approximation")
-# Of a saved result, and the arrays that it may hold. docs/formats.md specifies it.
-FORMAT_VERSION = 1
+# Each kind, with the version of the format that it is saved in: the oldest that has it. docs/formats.md specifies them.
+KINDS = {"distance": 1, "held-out": 1, "approximation": 1, "corrected": 2}
+FORMAT_VERSION = max(KINDS.values())
+# The arrays that a saved result may hold.
 MATRICES = ("values", "low", "high")
 
 
@@ -49,7 +50,7 @@ class Distances(Result):
         Labels × columns. From `pairwise` it is exactly symmetric, with a zero diagonal.
     metric : metric
         The metric, with every option that the collection settled.
-    kind : {'distance', 'held-out', 'approximation'}
+    kind : {'distance', 'held-out', 'approximation', 'corrected'}
         Only the first is sure to obey the triangle inequality.
     warnings : tuple of str
         The warnings of the run.
@@ -206,7 +207,7 @@ def _write(distances: Distances, path: PathLike) -> None:
     with replacing(path) as temporary, temporary.open("wb") as file:
         np.savez(
             file,
-            format_version=FORMAT_VERSION,
+            format_version=KINDS[distances.kind],
             header=np.bytes_(json.dumps(header, default=lambda value: value.tolist()).encode()),
             # For readers that have NumPy alone; the header's labels are the ones that are loaded.
             labels=np.array(distances.labels),

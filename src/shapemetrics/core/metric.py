@@ -130,7 +130,9 @@ def traits_of(metric: object) -> Traits:
         return Traits()
     traits = method_of(metric).traits
     # A user's subclass runs on its parent's method, but may have changed what its values mean.
-    return traits if is_built_in(metric) else replace(traits, ignores_scale=False, interval=NoInterval())
+    if is_built_in(metric):
+        return traits
+    return replace(traits, ignores_scale=False, interval=NoInterval(), angle_between=None)
 
 
 def check_is_metric(metric: object) -> Metric:

@@ -59,6 +59,19 @@ class ApproximationErrors(TypedDict):
     pairs: int
 
 
+class Chance(TypedDict):
+    """What the distances of a sample of the pairs are with their stimuli shuffled."""
+
+    # The mean over those pairs: shuffled, and in the true order.
+    distance: float
+    observed: float
+    pairs: int
+    # Over all pairs.
+    shuffles: int
+    # For the true mean being the smaller. None if the shuffles were too few for it to reach 0.05.
+    pvalue: float | None
+
+
 class Details(TypedDict, total=False):
     """How the values of a `Distances` were computed. It is a plain dict, in which any key may be absent.
 
@@ -82,8 +95,16 @@ class Details(TypedDict, total=False):
     # By label, the split-half distance of each recording that has repeats.
     noise_floor: dict[str, float]
 
+    # Noise correction: the confidence of the intervals and the seed of the draws, as a text.
+    correction: str
+    # By label, the power of the noise in each recording's means over that of its signal, where it has repeats.
+    noise_ratio: dict[str, float]
+    chance: Chance
+
     # Subsampling: how many neurons were drawn from every representation.
     n_neurons: int
+    # The fewest and the most repeats of a stimulus, where every recording was cut to as many as the others have.
+    n_trials: list[int]
     # How many draws were averaged.
     n_repeats: int
     # The largest standard error of any pair's mean, if there were several draws.

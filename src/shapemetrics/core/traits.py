@@ -18,6 +18,10 @@ class NoInterval(NamedTuple):
 # the jackknife of debiased linear CKA. A metric may claim one only where `benchmarks/coverage.py` has measured it.
 Interval: TypeAlias = Literal["cross-fitted", "u-statistic"] | NoInterval
 
+# The centred responses up to rotation; their linear Gram matrices, centred or U-centred; the Euclidean distances
+# between stimuli, or their ranks; or dissimilarities of another kind. The last three are centred on their mean.
+Compared: TypeAlias = Literal["shapes", "grams", "u-centred grams", "distances", "ranks", "dissimilarities"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Traits:
@@ -49,6 +53,8 @@ class Traits:
     whitening: float = 0.0
     # An option that would remove the bias of small samples, such as 'debiased=True'.
     debiasing: str | None = None
+    # What exactly the distance is the angle between. Noise correction and ranking estimate that from single trials.
+    angle_between: Compared | None = None
 
 
 class Citation(NamedTuple):

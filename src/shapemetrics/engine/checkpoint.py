@@ -45,6 +45,7 @@ class Checkpoint:
         path = Path(execution.checkpoint).expanduser()
         self._path = path / FILE_NAME if path.is_dir() else path
         self._part, self._start = execution.part, time.monotonic() + execution.checkpoint_after
+        self._outputs = problem.outputs
         self._header: dict[str, Any] = {
             "metric": describe(problem.metric),
             "kind": problem.kind,
@@ -84,9 +85,9 @@ class Checkpoint:
             for data, checksum, notes in stored:
                 # A damaged tile is computed again.
                 if isinstance(data, bytes) and xxhash.xxh3_64_hexdigest(data) == checksum:
-                    pairs = np.frombuffer(data, _PAIR)
+                    pairs = np.frombuffer(data, _PAIR).reshape(-1, self._outputs)
                     found = [(message, label) for message, label in json.loads(notes)]
-                    yield rows[pairs["row"]], columns[pairs["column"]], pairs["value"], found
+                    yield rows[pairs["row"][:, 0]], columns[pairs["column"][:, 0]], pairs["value"], found
 
     def add(self, rows: Array, columns: Array, values: Array, notes: Sequence[Note]) -> None:
         self._waiting.append((rows, columns, values, notes))
@@ -101,9 +102,10 @@ class Checkpoint:
         self._waiting.clear()
 
     def _record(self, rows: Array, columns: Array, values: Array, notes: Sequence[Note]) -> tuple[Any, ...]:
-        pairs = np.empty(len(values), _PAIR)
-        pairs["row"], pairs["column"], pairs["value"] = self._places[0][rows], self._places[1][columns], values
-        data = pairs[~np.isnan(values)].tobytes()
+        pairs = np.empty((len(values), self._outputs), _PAIR)
+        pairs["row"], pairs["column"] = self._places[0][rows, None], self._places[1][columns, None]
+        pairs["value"] = values.reshape(pairs.shape)
+        data = pairs[~np.isnan(pairs["value"][:, 0])].tobytes()
         return self._part, data, xxhash.xxh3_64_hexdigest(data), json.dumps(notes)
 
     def _open(self) -> sqlite3.Connection:

@@ -1,7 +1,7 @@
 """How a run is carried out. None of these options changes a distance beyond the stated accuracy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self, TypeAlias
 
 from shapemetrics.core.distances import Distances
@@ -34,11 +34,13 @@ class Execution:
     part: str = ""
     # Start a new checkpoint only once the run has lasted this many seconds.
     checkpoint_after: float = 0.0
+    # The time that runs have spent preparing 'networks' and comparing 'pairs'. Copies made by `replace` share it.
+    seconds: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
         """The execution options among a public function's arguments, which it passes as `locals()`."""
-        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
+        return cls(**{one.name: arguments[one.name] for one in fields(cls) if one.name in arguments})
 
     def __post_init__(self) -> None:
         check_n_jobs(self.n_jobs)

@@ -54,7 +54,7 @@ def forecast(problem: Problem, execution: Execution) -> Forecast:
         seconds=float(seconds),
         memory=run.reserved + plan.working + min(plan.prepared, plan.cache),
         spill=plan.prepared if plan.prepared > plan.cache else 0,
-        checkpoint=_BYTES_PER_CHECKPOINTED_PAIR * pairs,
+        checkpoint=_BYTES_PER_CHECKPOINTED_PAIR * problem.outputs * pairs,
     )
 
 

@@ -14,7 +14,10 @@ class PartialMatrix:
     def __init__(self, problem: Problem, wanted: Array | None = None) -> None:
         """`wanted` marks the pairs to compute, all by default. The others are 0."""
         self.square, self._offset = problem.columns is None, problem.offset
-        self.values = np.full(problem.shape, np.nan)
+        # Outputs × rows × columns.
+        self.outputs = np.zeros((problem.outputs, *problem.shape))
+        self.values = self.outputs[0]
+        self.values.fill(np.nan)
         if wanted is not None:
             self.values[~(wanted | wanted.T if self.square else wanted)] = 0
         if self.square:
@@ -29,10 +32,10 @@ class PartialMatrix:
         rows, columns = (np.flatnonzero(np.isnan(self.values.sum(axis=axis))) for axis in (1, 0))
         return [rows] if self.square else [rows, columns + self._offset]
 
-    def set(self, rows: Array, columns: Array, values: Array | float) -> None:
-        self.values[rows, columns] = values
+    def set(self, rows: Array, columns: Array, values: Array) -> None:
+        self.outputs[:, rows, columns] = values.T
         if self.square:
-            self.values[columns, rows] = values
+            self.outputs[:, columns, rows] = values.T
 
     def zero_duplicates(self, hashes: Sequence[str]) -> None:
         """Equal data are exactly 0 apart."""

@@ -50,6 +50,16 @@ class Problem:
     def kind(self) -> str:
         return traits_of(self.metric).kind if self.rows[0].test is None else "held-out"
 
+    @property
+    def outputs(self) -> int:
+        """How many numbers the comparer gives for each pair. The second and third are the ends of its interval."""
+        return 1
+
+    @property
+    def settings(self) -> Details:
+        """What the values depend on, beyond the metric and the data."""
+        return Details()
+
     def noting(self, notes: Iterable[Note]) -> "Problem":
         """This problem with more notes for its result, such as those from reading its files."""
         return replace(self, notes=(*self.notes, *notes))

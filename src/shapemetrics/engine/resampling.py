@@ -159,6 +159,6 @@ def _measure(problem: Problem) -> Outcome | InputError:
         method_of(problem.metric).check({item.label: item.shape for item in problem.items})
         comparer = problem.comparer("float64")
         left, right = (stack([comparer.prepare(item.read())]) for item in problem.items)
-        return Outcome(comparer.compare(left, right, only, only).reshape(1, 1))
+        return Outcome(comparer.compare(left, right, only, only).reshape(1, -1)[:, :1])
     except InputError as error:
         return error

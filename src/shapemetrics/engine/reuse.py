@@ -18,7 +18,7 @@ from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import note
 
 # The details that say how a result was reached, or that describe its intervals, as opposed to what its values mean.
-_INCIDENTAL = ("precision", "reused", "confidence", "resampling", "noise_floor")
+_INCIDENTAL = ("precision", "reused", "confidence", "resampling", "noise_floor", "noise_ratio", "chance")
 
 
 def with_earlier(problem: Problem, execution: Execution, requested: Metric) -> tuple[Problem, Execution]:
@@ -59,17 +59,16 @@ def take_over(earlier: Distances, matrix: PartialMatrix, hashes: Sequence[str], 
             "Nothing was reused: the earlier result holds none of these data. Labelled stimuli take the order of the "
             "first network, so if a new one lists them in another order, put it last."
         )
-    arrangements = [(earlier.values, rows, columns)]
-    if stored.columns is not None:
-        arrangements.append((earlier.values.T, columns, rows))
-    for values, first, second in arrangements:
-        new_columns, old_columns = _common(hashes[offset:], second)
-        for new_row, old_row in _common(hashes[: len(matrix.values)], first).T:
-            matrix.values[new_row, new_columns] = values[old_row, old_columns]
-    if matrix.square:
-        # Duplicates can leave two roundings of one pair on the two sides of the diagonal.
-        for row in range(len(matrix.values)):
-            matrix.values[row:, row] = matrix.values[row, row:]
+    for new, old in zip(matrix.outputs, (earlier.values, earlier.low, earlier.high), strict=False):
+        assert old is not None
+        for values, first, second in [(old, rows, columns)] + [(old.T, columns, rows)] * (stored.columns is not None):
+            new_columns, old_columns = _common(hashes[offset:], second)
+            for new_row, old_row in _common(hashes[: len(new)], first).T:
+                new[new_row, new_columns] = values[old_row, old_columns]
+        if matrix.square:
+            # Duplicates can leave two roundings of one pair on the two sides of the diagonal.
+            for row in range(len(new)):
+                new[row:, row] = new[row, row:]
     # Warnings about single representations come up again when those are prepared.
     for message in stored.general_warnings:
         note(message)

@@ -1,7 +1,8 @@
 """One run of the engine: plan, prepare, take over what is known, and compare the rest."""
 
+import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from math import prod
 
 import numpy as np
@@ -28,13 +29,18 @@ from shapemetrics.support.types import Array
 
 def solve(problem: Problem, execution: Execution, wanted: Array | None = None) -> Distances:
     """The problem's distances. With `wanted`, a boolean matrix, only those pairs are computed; the rest are 0."""
+    return solve_outputs(problem, execution, wanted)[0]
+
+
+def solve_outputs(problem: Problem, execution: Execution, wanted: Array | None = None) -> tuple[Distances, Array]:
+    """The distances, and all of the problem's outputs × rows × columns."""
     with collected() as notes, Run(problem, execution, wanted) as run:
         note_all(problem.notes)
         run.finish()
-    details = Details(precision=execution.precision)
+    details = Details(precision=execution.precision) | problem.settings
     if run.reused:
         details["reused"] = run.reused
-    return problem.result(run.matrix.values, run.hashes, notes, details)
+    return problem.result(run.matrix.values, run.hashes, notes, details), run.matrix.outputs
 
 
 class Run(ExitStack):
@@ -48,9 +54,10 @@ class Run(ExitStack):
         # Pairs that an earlier result or a checkpoint supplied.
         self.reused = 0
         # Bytes: the limit, and the part of it that the result takes.
-        self.memory, self.reserved = execution.memory(), 8 * prod(problem.shape)
+        self.memory, self.reserved = execution.memory(), 8 * problem.outputs * prod(problem.shape)
         if isinstance(execution.reuse, Distances):
-            check_reusable(execution.reuse, problem.metric, problem.kind, {"precision": execution.precision})
+            details = Details(precision=execution.precision) | problem.settings
+            check_reusable(execution.reuse, problem.metric, problem.kind, details)
         self._wanted = wanted
         self._checkpoint = None if execution.checkpoint is None else self.enter_context(Checkpoint(problem, execution))
 
@@ -84,7 +91,7 @@ class Run(ExitStack):
     def recall(self) -> None:
         """Start the matrix, with the pairs that need no work. The hashes must be known."""
         self.matrix = PartialMatrix(self.problem, self._wanted)
-        if not self.problem.keep_unmatched:
+        if not self.problem.keep_unmatched and self.problem.outputs == 1:
             self.matrix.zero_duplicates(self.hashes)
         earlier = self.execution.reuse
         if earlier is None and self._checkpoint is None:
@@ -104,9 +111,13 @@ class Run(ExitStack):
             return DeviceExecutor(comparer, device, self.problem.metric)
         return ThreadExecutor(comparer)
 
-    def _bar(self, total: int, title: str, unit: str) -> AbstractContextManager[Callable[[int], None]]:
-        part = self.execution.part
-        return progress_bar(self.execution.progress, total, f"{title} ({part})" if part else title, unit)
+    @contextmanager
+    def _bar(self, total: int, title: str, unit: str) -> Iterator[Callable[[int], None]]:
+        """Show the progress of one step, and count its time."""
+        part, start = self.execution.part, time.perf_counter()
+        with progress_bar(self.execution.progress, total, f"{title} ({part})" if part else title, unit) as advance:
+            yield advance
+        self.execution.seconds[unit] = self.execution.seconds.get(unit, 0) + time.perf_counter() - start
 
     def _prepare(self, executor: Executor, plan: Plan) -> None:
         with (

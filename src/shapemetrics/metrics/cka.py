@@ -100,6 +100,7 @@ class CKA(CommonOptions):
             interval = NoInterval(
                 "of CKA's forms, only the linear, centred and angular one has been shown to be covered"
             )
+        linear = (self.kernel, self.center, self.n_components) == ("linear", True, None)
         traits = ground_traits(
             self.ground,
             scale_free=is_scale_free(self.kernel, self.bandwidth),
@@ -107,6 +108,7 @@ class CKA(CommonOptions):
             acute=not callable(self.kernel),
             interval=unless_truncated(interval, n_components=self.n_components),
             debiasing="debiased=True" if self.center and not self.debiased else None,
+            angle_between=("u-centred grams" if self.debiased else "grams") if linear else None,
         )
         centred = "centred" if self.center else "uncentred"
         description = Description(
@@ -143,7 +145,7 @@ class CKAMethod(UnalignedMethod):
         if not metric.center or (metric.kernel == "linear" and not metric.debiased):
             return gram
         noise = len(X) * EPS * scaled_norm(gram)
-        gram = _u_center(gram) if metric.debiased else double_center(gram)
+        gram = u_center(gram) if metric.debiased else double_center(gram)
         return gram if scaled_norm(gram) > noise else np.zeros_like(gram)
 
     def triangle(self, representation: Representation) -> Array:
@@ -239,7 +241,7 @@ class NeuronComparer(Comparer):
         )
 
 
-def _u_center(gram: Array) -> Array:
+def u_center(gram: Array) -> Array:
     """U-centre a symmetric matrix in place."""
     np.fill_diagonal(gram, 0)
     offsets = _offsets(gram.sum(axis=0))

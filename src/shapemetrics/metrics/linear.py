@@ -92,4 +92,6 @@ class Linear(Whitened):
             "analysis, 1 Procrustes) before the best orthogonal alignment"
         )
         space = AlignedSpace(self, (*first_steps(self.center, self.n_components), self._whiten()), OrthogonalSolver())
-        return AlignedMethod(self, self._traits(equivariant=True, interval=interval), description, space)
+        procrustes = (self.alpha, self.center, self.n_components, self.rank_tolerance) == (1, True, None, None)
+        traits = self._traits(equivariant=True, interval=interval, angle_between="shapes" if procrustes else None)
+        return AlignedMethod(self, traits, description, space)

@@ -60,6 +60,7 @@ class Procrustes(CommonOptions):
             scale_free=True,
             acute=self.reflections,
             equivariant=True,
+            angle_between="shapes" if self.reflections and self.center and self.n_components is None else None,
             interval=unless_truncated("cross-fitted", n_components=self.n_components),
         )
         description = Description(

@@ -9,7 +9,7 @@ from shapemetrics.core.comparer import Comparer, Job
 from shapemetrics.core.metric import Method
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import option
-from shapemetrics.core.traits import Citation, Description, Ground
+from shapemetrics.core.traits import Citation, Compared, Description, Ground
 from shapemetrics.metrics.features.kernel import require_square
 from shapemetrics.metrics.features.linear import fit_first_steps
 from shapemetrics.metrics.methods.ground import check_ground, ground_traits
@@ -88,7 +88,11 @@ class RSA(GeometricMetric):
             (_KRIEGESKORTE,),
             preparation(n_components=self.n_components),
         )
-        return RSAMethod(self, ground_traits(self.ground, scale_free=True), description, PairSpace(self))
+        compared: Compared = "ranks" if self.method == "spearman" else "distances"
+        if self.dissimilarity != "euclidean" or self.n_components is not None:
+            compared = "dissimilarities"
+        traits = ground_traits(self.ground, scale_free=True, angle_between=compared)
+        return RSAMethod(self, traits, description, PairSpace(self))
 
 
 class RSAMethod(UnalignedMethod):

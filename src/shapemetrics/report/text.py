@@ -25,7 +25,12 @@ _MOST_NUMBERED_ROWS = 7
 _LETTER, _LINE = 0.022, 0.055
 _DIRECTION_OVERRIDES = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
-KIND_NAMES = {"distance": "distance", "held-out": "held-out distance", "approximation": "approximate distance"}
+KIND_NAMES = {
+    "distance": "distance",
+    "held-out": "held-out distance",
+    "approximation": "approximate distance",
+    "corrected": "noise-corrected distance",
+}
 
 
 def printable(text: str) -> str:

@@ -22,6 +22,7 @@ from shapemetrics.engine.plan import Plan, TileLimits, thread_block_size
 from shapemetrics.support.errors import InputError, import_extra
 from shapemetrics.support.notes import Note, ignoring_warnings
 from shapemetrics.support.threads import blas_threads
+from shapemetrics.support.types import Array
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -117,11 +118,14 @@ def _compare(comparer: Comparer, tile: Tile, hashes: tuple[str, ...], side: int,
     """Compare a large tile on a worker, in squares of `side` × `side` pairs, if its blocks still have these hashes."""
     if left[1].hashes + right[1].hashes != hashes:
         raise InputError("A file changed during the run, and was read again for a lost worker. Run again.")
-    values, notes = np.empty(len(tile.rows)), list[Note]()
+    values, notes = list[Array](), list[Note]()
     parts = tile.rows // side * (tile.columns.max() + 1) + tile.columns // side
     with blas_threads(1):
         for pairs in (parts == part for part in np.unique(parts)):
             smaller = replace(tile, rows=tile.rows[pairs], columns=tile.columns[pairs])
-            values[pairs], found = compare_tile(comparer, smaller, left[0], right[0])
+            some, found = compare_tile(comparer, smaller, left[0], right[0])
+            values.append(some)
             notes += found
-    return values, tuple(dict.fromkeys(notes))
+    # Back from the order of the squares to that of the tile.
+    places = np.argsort(np.argsort(parts, kind="stable"))
+    return np.concatenate(values)[places], tuple(dict.fromkeys(notes))

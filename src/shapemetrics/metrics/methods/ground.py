@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.traits import Ground, Input, Traits
+from shapemetrics.core.traits import Compared, Ground, Input, Traits
 from shapemetrics.support.checks import check_choice
 from shapemetrics.support.errors import TooFewStimuliError
 from shapemetrics.support.types import Array
@@ -62,12 +62,18 @@ def unit(features: Array, norm: float, precision: str = "float64") -> Array:
 
 
 def ground_traits(
-    ground: Ground, *, takes: Input = "responses", scale_free: bool = False, acute: bool = False, **others: Any
+    ground: Ground,
+    *,
+    takes: Input = "responses",
+    scale_free: bool = False,
+    acute: bool = False,
+    angle_between: Compared | None = None,
+    **others: Any,
 ) -> Traits:
     """The traits of a metric that is an exact ground distance between features.
 
     `scale_free` says that scaling the responses at most scales the features, and `acute` that the best inner product of
-    two sides' features is never negative. Both count only under the angular ground.
+    two sides' features is never negative. They and `angle_between` count only under the angular ground.
     """
     angular = ground == "angular"
     return Traits(
@@ -76,6 +82,7 @@ def ground_traits(
         ground=ground,
         ignores_scale=angular and scale_free,
         acute=angular and acute,
+        angle_between=angle_between if angular else None,
         grows_with=() if angular else ("stimuli", "neurons"),
         **others,
     )

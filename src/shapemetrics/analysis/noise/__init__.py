@@ -1,0 +1,1 @@
+"""Distances with trial noise taken out, and the ranking of models that rests on them."""
