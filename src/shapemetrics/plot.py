@@ -2,5 +2,16 @@
 
 from shapemetrics.report.figures.collection import dendrogram, distortion, embedding, heatmap
 from shapemetrics.report.figures.pair import alignment, contributions, convergence, shifts
+from shapemetrics.report.figures.ranking import ranking
 
-__all__ = ["alignment", "contributions", "convergence", "dendrogram", "distortion", "embedding", "heatmap", "shifts"]
+__all__ = [
+    "alignment",
+    "contributions",
+    "convergence",
+    "dendrogram",
+    "distortion",
+    "embedding",
+    "heatmap",
+    "ranking",
+    "shifts",
+]

@@ -14,12 +14,14 @@ from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.files import PathLike
 from shapemetrics.support.notes import ShapeWarning
 
+REMEDY = "give the encoding with --encoding, or save as UTF-8"
+
 
 def warn_of_guesses(
     recordings: Iterable[PathLike | None],
     companions: Iterable[PathLike | None],
     stated: str | None,
-    remedy: str = "give the encoding with --encoding, or save as UTF-8",
+    remedy: str = REMEDY,
 ) -> None:
     """Warn once for each guessed encoding. `companions` are tables of metadata, conditions or runs.
 

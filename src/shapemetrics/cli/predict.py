@@ -1,18 +1,12 @@
 """`shapemetrics predict`."""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from shapemetrics.analysis.covariates import NEURONS
 from shapemetrics.analysis.prediction import cross_validation
-from shapemetrics.cli.flags.metadata import MetadataFlags
+from shapemetrics.cli.flags.metadata import ColumnNames, MetadataFlags, check_column
 from shapemetrics.cli.results import describe_input, destination, open_result, write_table
 from shapemetrics.core.distances import Distances, neuron_counts, provenance
-from shapemetrics.support.errors import InputError, listing
-
-ColumnNames = Annotated[list[str] | None, Parameter(consume_multiple=False)]
 
 
 def predict(
@@ -54,7 +48,7 @@ def predict(
     file = destination(out, "predictions.csv", distances, facts)
     for flag, names in (("--target", [target]), ("--groups", groups), ("--baseline", baseline)):
         for name in names or ():
-            _check_column(flag, name, result)
+            check_column(flag, name, result)
     if baseline is None and target != NEURONS and _neurons_vary(result):
         baseline = [NEURONS]
     found = cross_validation.predict(
@@ -80,16 +74,3 @@ def predict(
 def _neurons_vary(result: Distances) -> bool:
     counts = (provenance(result).metadata or {}).get(NEURONS, neuron_counts(result))
     return counts is not None and None not in counts and len(set(counts)) > 1
-
-
-def _check_column(flag: str, name: str, result: Distances) -> None:
-    table = provenance(result).metadata or {}
-    if name in table:
-        if blank := [label for label, value in zip(result.labels, table[name], strict=True) if value is None]:
-            raise InputError(
-                f"The column {name!r} ({flag}) is empty for {listing(blank, 3)}. Fill it in, or leave those "
-                "recordings out with --where COLUMN=VALUE."
-            )
-    elif name != NEURONS:
-        found = f"the metadata has only {listing(table, 20)}." if table else "there is no table. Pass --metadata."
-        raise InputError(f"{flag} names the column {name!r}, but {found}")

@@ -8,7 +8,9 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from shapemetrics.analysis.covariates import NEURONS
+from shapemetrics.cli.flags.reading import ReadOptions
 from shapemetrics.cli.guesses import warn_of_guesses
+from shapemetrics.core.collection import Collection, entries
 from shapemetrics.core.distances import Distances, provenance
 from shapemetrics.core.labels import label_text
 from shapemetrics.sources.metadata import read_metadata
@@ -33,7 +35,7 @@ class MetadataFlags:
     """
 
     metadata: Path | None = None
-    where: Annotated[list[str] | None, Parameter(consume_multiple=False)] = None
+    where: ColumnNames = None
 
     def table(
         self, labels: Sequence[str], sources: Mapping[str, str | None], stored: Any = None, encoding: str | None = None
@@ -47,6 +49,13 @@ class MetadataFlags:
         if table is None:
             raise InputError("--where needs a table of metadata. Name one with --metadata.")
         return table.loc[labels_where(table, self.where)]
+
+    def select(self, networks: Collection, reading: ReadOptions) -> tuple[Collection, Any]:
+        """The recordings to keep, and any table of metadata. It warns of the encodings that were guessed."""
+        reading.warn_of_guesses(networks, self.metadata)
+        sources = {label: entry.source for label, entry in entries(networks).items()}
+        table = self.table(networks.labels, sources, encoding=reading.encoding)
+        return networks if table is None else networks.select(table.index), table
 
     def apply(self, distances: Distances) -> Distances:
         """The distances among the recordings to keep, with their metadata."""

@@ -1,17 +1,21 @@
 """The flags that say how files are read, shared by every command that reads them."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+import re
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, fields, make_dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from cyclopts import Parameter
 
-from shapemetrics.core.collection import Collection
+from shapemetrics.cli.guesses import REMEDY, warn_of_guesses
+from shapemetrics.core.collection import Collection, entries
 from shapemetrics.sources.format import LabelledEntry
 from shapemetrics.sources.options import MAX_ARRAYS, MAX_DEPTH, MAX_SIZE
 from shapemetrics.sources.read import files_and_options, read_files
-from shapemetrics.support.notes import warns_once
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import captured, collected, note_all
 
 _ANSWERS = {"yes": True, "no": False}
 _TABLES, _NWB = Parameter(group="Reading tables"), Parameter(group="Reading NWB")
@@ -80,6 +84,9 @@ class ReadOptions:
         Keep the trials that pass, as in 'is_good == 1'. May be repeated.
     """
 
+    # What follows the dashes of each flag: see `prefixed`.
+    prefix: ClassVar[str] = ""
+
     variable: str | None = None
     axes: str | None = None
     transpose: bool = False
@@ -113,11 +120,53 @@ class ReadOptions:
         values |= {name: _ANSWERS.get(values[name], values[name]) for name in ("header", "index")}
         return values | {name: values[name] or () for name in ("exclude", "neurons", "unit_filter", "trial_filter")}
 
-    @warns_once
     def read(
-        self, paths: Sequence[str], metadata: Path | None = None
+        self, paths: Sequence[str], *companions: Path | None
     ) -> tuple[Collection, list[LabelledEntry], list[Path]]:
-        """The recordings, how each is read, and the files passed over. The table of `metadata` is none of these."""
-        companions = [] if metadata is None else [metadata.expanduser()]
-        files, options, passed = files_and_options(paths, companions, **self.arguments())
-        return *read_files(files, options), passed
+        """The recordings, how each is read, and the files passed over. `companions`, such as metadata, are neither."""
+        with collected(), self.naming_flags():
+            with captured() as notes:
+                others = [path.expanduser() for path in companions if path]
+                files, options, passed = files_and_options(paths, others, **self.arguments())
+                found = read_files(files, options)
+            note_all((self.in_own_flags(message), label) for message, label in notes)
+        return *found, passed
+
+    def warn_of_guesses(self, networks: Collection, metadata: Path | None = None) -> None:
+        """Warn of each encoding that was guessed, in these recordings or in the tables that go with them."""
+        sources = [entry.source for entry in entries(networks).values()]
+        warn_of_guesses(sources, [self.conditions, self.runs, metadata], self.encoding, self.in_own_flags(REMEDY))
+
+    def in_own_flags(self, message: str) -> str:
+        """A reader's message, with the prefix on each reading flag that it names."""
+        names = "|".join(one.name.replace("_", "-") for one in fields(self))
+        return re.sub(rf"(?<![\w/'-])--({names})(?![\w-])", rf"--{self.prefix}\1", message)
+
+    @contextmanager
+    def naming_flags(self, files: Container[str | None] | None = None) -> Iterator[None]:
+        """Put the prefix on the flags in any error, or only in errors about one of these `files`."""
+        try:
+            yield
+        except InputError as error:
+            if self.prefix and (files is None or getattr(error, "filename", "") in files):
+                start = ""
+                if hasattr(error, "option"):
+                    start = self.prefix.replace("-", "_")
+                    error.option = start + error.option
+                error.args = (start + self.in_own_flags(str(error)),)
+            raise
+
+
+def prefixed(name: str) -> Any:
+    """`ReadOptions` for a second set of paths, with flags such as --NAME-variable, which --help does not list."""
+    twins = [
+        (
+            one.name,
+            Annotated[one.type, Parameter(name=f"--{name}-{one.name.replace('_', '-')}", show=False)],
+            one.default,
+        )
+        for one in fields(ReadOptions)
+    ]
+    return make_dataclass(
+        "PrefixedOptions", twins, bases=(ReadOptions,), namespace={"prefix": f"{name}-"}, frozen=True, kw_only=True
+    )

@@ -19,44 +19,32 @@ _SECONDS_TO_CONNECT = 15
 
 @Parameter(name="*", group="Running")
 @dataclass(frozen=True, kw_only=True)
-class RunningFlags:
-    """
+class ExecutionFlags:
+    """Those that apply to every command that computes many pairs.
+
     Parameters
     ----------
     n_jobs
         The number of threads. By default, one per core.
-    precision
-        float32 is faster, and within 1e-4 radians.
     memory_limit
         A size such as 500MB. By default, 70% of what is available.
-    device
-        cpu, or with the torch extra cuda or cuda:N.
     checkpoint
         A file that keeps finished pairs, from which the same command resumes. By default a long run keeps one in
         the output folder until it is done.
     no_checkpoint
         Keep no checkpoint.
-    reuse
-        An earlier distances.npz, or its folder. Only the pairs of new or changed recordings are computed. With no
-        metric flags, its metric is used.
     scheduler
         The address of a Dask scheduler, whose workers see the same files. Needs the dask extra.
     progress
         Show a progress bar. By default one appears after two seconds.
-    dry_run
-        Print the pairs, memory, disk and time to expect, and stop.
     """
 
     n_jobs: int | None = None
-    precision: Literal["float64", "float32"] = "float64"
     memory_limit: str | None = None
-    device: str = "cpu"
     checkpoint: Path | None = None
     no_checkpoint: bool = False
-    reuse: Path | None = None
     scheduler: str | None = None
     progress: Annotated[bool | None, Parameter(negative="--no-progress")] = None
-    dry_run: bool = False
 
     def own_checkpoint(self, out: Path | None) -> Path | None:
         """The checkpoint that a run keeps without being asked."""
@@ -77,6 +65,29 @@ class RunningFlags:
                 "client": None if self.scheduler is None else stack.enter_context(_connect(self.scheduler)),
             }
             yield Execution.from_arguments(vars(self) | settled)
+
+
+@Parameter(name="*", group="Running")
+@dataclass(frozen=True, kw_only=True)
+class RunningFlags(ExecutionFlags):
+    """
+    Parameters
+    ----------
+    precision
+        float32 is faster, and within 1e-4 radians.
+    device
+        cpu, or with the torch extra cuda or cuda:N.
+    reuse
+        An earlier distances.npz, or its folder. Only the pairs of new or changed recordings are computed. With no
+        metric flags, its metric is used.
+    dry_run
+        Print the pairs, memory, disk and time to expect, and stop.
+    """
+
+    precision: Literal["float64", "float32"] = "float64"
+    device: str = "cpu"
+    reuse: Path | None = None
+    dry_run: bool = False
 
 
 def _connect(address: str) -> Any:

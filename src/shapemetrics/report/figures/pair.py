@@ -200,9 +200,9 @@ def shifts(alignment: Alignment, *, ax: "Axes | None" = None) -> "Axes":
 def convergence(
     curves: Convergence | Sequence[Convergence] | Mapping[str, Convergence], *, ax: "Axes | None" = None
 ) -> "Axes":
-    """Draw distance against the number of stimuli or neurons, with a band from the 10th to the 90th percentile.
+    """Draw distance against the number of stimuli, neurons or repeats.
 
-    Held-out curves are dashed.
+    The band runs from the 10th to the 90th percentile. Held-out curves are dashed.
 
     Parameters
     ----------
@@ -234,7 +234,9 @@ def convergence(
     if any(curve.held_out is not None for _, curve in named):
         handles.append(Line2D([], [], color=INK, linestyle="--"))
         names.append("held out")
-    count_axis(ax, np.concatenate([curve.sizes for _, curve in named]), named[0][1].over.capitalize())
+    over = named[0][1].over
+    title = "Repeats of each stimulus" if over == "repeats" else over.capitalize()
+    count_axis(ax, np.concatenate([curve.sizes for _, curve in named]), title)
     titles = {quantity(curve.metric) for _, curve in named}
     ax.set_ylabel(titles.pop() if len(titles) == 1 else "Distance")
     legend(ax, handles, names)
@@ -248,7 +250,9 @@ def _named_curves(curves: Any) -> list[tuple[str, Convergence]]:
     listed = list(curves.values()) if keyed else curves if isinstance(curves, list | tuple) else [curves]
     if not listed or not all(isinstance(curve, Convergence) for curve in listed):
         raise InputError("convergence draws a result of sm.convergence(X, Y, metric), or a mapping from names to them.")
-    if len({curve.over for curve in listed}) > 1:
-        raise InputError("Some of these curves are over stimuli and some over neurons. Draw each kind on its own axes.")
+    if len(kinds := sorted({curve.over for curve in listed}, reverse=True)) > 1:
+        raise InputError(
+            f"Some of these curves are over {kinds[0]} and some over {kinds[1]}. Draw each kind on its own axes."
+        )
     names = map(label_text, curves) if keyed else (repr(curve.metric) for curve in listed)
     return list(zip(names, listed, strict=True))

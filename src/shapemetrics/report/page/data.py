@@ -1,4 +1,4 @@
-"""What the page's scripts draw from, as JSON data. Representations are numbered in the dendrogram's order."""
+"""The page's data: its table of representations, and the JSON that its scripts draw from, in the dendrogram's order."""
 
 import base64
 import math
@@ -18,7 +18,7 @@ from shapemetrics.report.colors import (
     coloring,
 )
 from shapemetrics.report.matrix import tree_of
-from shapemetrics.report.page.findings import noise_floors
+from shapemetrics.report.page.findings import noise_columns
 from shapemetrics.report.page.methods import interval_name
 from shapemetrics.report.text import cell_numbers, display_labels, number, point_names, printable, quantity
 from shapemetrics.support.types import Array
@@ -38,9 +38,8 @@ def page_data(whole: Distances, rows: Array, drawn: Distances, coordinates: Arra
     points, counts, (low, high) = coordinates[tree.order], neuron_counts(ordered), color_range(ordered)
     bounds = [] if ordered.low is None or ordered.high is None else [ordered.low, ordered.high]
     columns = color_columns(ordered)
-    floors = noise_floors(ordered)
-    if any(floor is not None for floor in floors):
-        columns.setdefault("noise floor", list(floors))
+    for name, values in noise_columns(ordered).items():
+        columns.setdefault(name, list(values))
     return {
         "size": size,
         "names": display_labels(ordered.labels),
@@ -112,6 +111,28 @@ def _sample_of_pairs(size: int) -> list[list[int]]:
     first, second = np.triu_indices(size, 1)
     chosen = np.random.default_rng(0).choice(len(first), min(len(first), MOST_PAIRS), replace=False)
     return np.column_stack([first[chosen], second[chosen]]).tolist()
+
+
+def inventory(distances: Distances) -> list[tuple[str, list[str | None]]]:
+    """The columns of the table that lists the representations, each with its title.
+
+    Their files are left out: the page is for sending, and paths may tell more than their owner means to.
+    """
+    records = provenance(distances).rows
+    columns: list[tuple[str, list[str | None]]] = [
+        ("Label", [printable(record.label) for record in records]),
+        ("Shape", [None if record.shape is None else " × ".join(map(str, record.shape)) for record in records]),
+        *(
+            (printable(name), [metadata_text(value) for value in values])
+            for name, values in (provenance(distances).metadata or {}).items()
+        ),
+        *(
+            (name.capitalize(), [None if value is None else number(value) for value in values])
+            for name, values in noise_columns(distances).items()
+        ),
+        ("Content hash", [record.hash for record in records]),
+    ]
+    return [(name, values) for name, values in columns if any(value is not None for value in values)]
 
 
 def metadata_text(value: Any) -> str | None:

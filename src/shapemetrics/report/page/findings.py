@@ -12,6 +12,11 @@ from shapemetrics.report.text import display_labels, number, printable, quantity
 from shapemetrics.support.errors import counted
 from shapemetrics.support.types import Array
 
+_NOISE = {
+    "noise floor": "distance between two halves of one recording",
+    "noise ratio": "power of the noise in a recording's trial means over that of its signal",
+}
+
 
 @dataclass(frozen=True)
 class Headline:
@@ -35,7 +40,7 @@ class Finding:
 
 
 def distance_headlines(distances: Distances, pairs: Array) -> list[Headline]:
-    """The median of `pairs`, which holds each distance once, and the medians of any intervals and noise floors."""
+    """The median of `pairs`, which holds each distance once, and what is known of intervals, chance and noise."""
     name = quantity(distances.metric, distances.kind)
     about = f"from {number(pairs.min())} to {number(pairs.max())}, over {len(pairs):,} pairs"
     title, about = (name, "one pair") if len(pairs) == 1 else (f"Median {name.lower()}", about)
@@ -46,11 +51,17 @@ def distance_headlines(distances: Distances, pairs: Array) -> list[Headline]:
             about = "median over the pairs; point at a cell for its own"
             title = f"Width of the {interval_name(distances).lower()}"
             headlines.append(Headline("intervals", title, _median(widths), about))
-    if floors := [floor for floor in noise_floors(distances) if floor is not None]:
+    if chance := distances.details.get("chance"):
         about = (
-            f"median distance between two halves of one recording, from {number(min(floors))} to {number(max(floors))}"
+            f"mean of {counted(chance['pairs'], 'pair')} with the stimuli shuffled, against "
+            f"{number(chance['observed'])} in their true order. Shared noise also beats chance, so that is no evidence "
+            "of signal."
         )
-        headlines.append(Headline("floor", "Noise floor", _median(floors), about))
+        headlines.append(Headline("chance", "Expected by chance", number(chance["distance"]), about))
+    for name, column in noise_columns(distances).items():
+        known = [value for value in column if value is not None]
+        about = f"median {_NOISE[name]}, from {number(min(known))} to {number(max(known))}"
+        headlines.append(Headline(name.removeprefix("noise "), name.capitalize(), _median(known), about))
     return headlines
 
 
@@ -58,10 +69,15 @@ def _median(values: Array | list[float]) -> str:
     return number(float(np.median(values)))
 
 
-def noise_floors(distances: Distances) -> list[float | None]:
-    """Each representation's split-half distance, or None where it has none."""
-    floors = distances.details.get("noise_floor") or {}
-    return [floor if np.isfinite(floor := floors.get(label, np.nan)) else None for label in distances.labels]
+def noise_columns(distances: Distances) -> dict[str, list[float | None]]:
+    """Each representation's noise floor and noise ratio, or None. A measure that none of them has is left out."""
+    details = distances.details
+    measures = {"noise floor": details.get("noise_floor"), "noise ratio": details.get("noise_ratio")}
+    columns = {
+        name: [value if np.isfinite(value := (known or {}).get(label, np.nan)) else None for label in distances.labels]
+        for name, known in measures.items()
+    }
+    return {name: column for name, column in columns.items() if any(value is not None for value in column)}
 
 
 def about_map(embedding: Embedding) -> Finding:
@@ -100,6 +116,12 @@ def cautions(distances: Distances, pairs: Array, shown: int) -> list[str]:
         # Only sm.approximate_pairwise records a method. It puts all in one space, where the inequality does hold.
         caveat = "" if "method" in distances.details else triangle
         found.append(f"These distances are approximate. {about_approximation(distances)}{caveat}")
+    elif distances.kind == "corrected":
+        found.append(
+            "These are estimates of the distances without trial noise. They are not a metric, and need not obey the "
+            "triangle inequality, so the tree and the map are only rough guides. Their intervals are over trials, on "
+            "these stimuli: they say nothing of other stimuli."
+        )
     if shown < len(distances):
         found.append(
             f"The figures, the distortion, and the shares and means below are those of a random sample of {shown:,} "
@@ -108,6 +130,13 @@ def cautions(distances: Distances, pairs: Array, shown: int) -> list[str]:
         )
     if not pairs.size:
         found.append("There is only one representation, so there is no distance to show.")
+    elif distances.kind == "corrected":
+        if zeros := int((pairs <= NEGLIGIBLE).sum()):
+            which = "Every distance is" if zeros == len(pairs) else counted(zeros, "distance is", "distances are")
+            found.append(
+                f"{which} estimated at 0: noise could account for all of the difference. That does not show that the "
+                "recordings are the same. The upper end of each interval says how far apart they may be."
+            )
     elif not pairs.any():
         found.append("Every distance is 0, to within rounding: under this metric the representations are all the same.")
     elif (same := np.argwhere(np.triu(distances.values <= NEGLIGIBLE * pairs.max(), 1))).size:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shapemetrics.analysis.noise.ranking import Ranking
 from shapemetrics.core.distances import Distances, neuron_counts
 from shapemetrics.core.metric import Metric, method_of, traits_of
 from shapemetrics.core.spec import full_call, is_built_in
@@ -15,11 +16,22 @@ _WILLIAMS = Citation(
     "Williams AH, Kunz E, Kornblith S, Linderman SW (2021). Generalized shape metrics on neural representations. "
     "NeurIPS. arXiv:2110.14739.",
 )
+_HOLM = Citation(
+    "Holm 1979",
+    "Holm S (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal of Statistics "
+    "6:65–70.",
+)
+_NILI = Citation(
+    "Nili et al. 2014",
+    "Nili H, Wingfield C, Walther A, Su L, Marslen-Wilson W, Kriegeskorte N (2014). A toolbox for representational "
+    "similarity analysis. PLoS Computational Biology 10:e1003553.",
+)
+_SOFTWARE = f"shapemetrics {__version__}, which implements generalized shape metrics ({_WILLIAMS.key})"
+_UNPUBLISHED = "is the package's own, and unpublished"
 
 
 def methods(distances: Distances, shown: int) -> tuple[str, list[str]]:
     """The paragraph and its references. `shown` of the representations are in the figures."""
-    software = f"shapemetrics {__version__}, which implements generalized shape metrics ({_WILLIAMS.key})"
     description = _description(distances.metric)
     if distances.metric is None:
         sentences = [
@@ -34,10 +46,74 @@ def methods(distances: Distances, shown: int) -> tuple[str, list[str]]:
             "by minimising the squared logarithm of the ratio of embedded to true distance."
         )
     if distances.metric is None:
-        sentences.append(f"This report was made with {software}.")
+        sentences.append(f"This report was made with {_SOFTWARE}.")
     else:
-        sentences.append(f"We used {software}, with the metric {full_call(distances.metric)}.")
+        sentences.append(f"We used {_SOFTWARE}, with the metric {full_call(distances.metric)}.")
     return " ".join(sentences), [citation.reference for citation in sorted({_WILLIAMS, *description.citations})]
+
+
+def ranking_methods(ranking: Ranking) -> tuple[str, list[str]]:
+    """The paragraph for a ranking, and its references."""
+    distances, description = ranking.distances, _description(ranking.metric)
+    corrected, shapes = distances.kind == "corrected", traits_of(ranking.metric).angle_between == "shapes"
+    cited = {_WILLIAMS, *description.citations}
+    sentences = [
+        f"We compared {counted(len(ranking.models), 'model')} with {_collection(distances, 'recording')} by "
+        f"{description.summary}.",
+        *description.preparation,
+        _correction(distances) if corrected else "Any repeats were averaged, and trial noise was not corrected for.",
+        "Models were taken to be fixed and free of noise. A model's distance is its mean over the recordings, in "
+        "radians.",
+    ]
+    intervals = f"Its {interval_name(ranking).lower()} comes from"
+    if ranking.over == "subjects":
+        sentences.append(f"{intervals} the spread among subjects, and holds for these stimuli.")
+    else:
+        how = "the midpoint of the in-sample and five-fold held-out cosines" if shapes else "a jackknife"
+        subjects = "holds for these subjects" if ranking.over == "stimuli" else "from the spread among subjects"
+        sentences.append(
+            f"{intervals} the influence of each stimulus, or group of stimuli, and {subjects}. Influences were "
+            f"found from {how}; this inference over stimuli {_UNPUBLISHED}."
+        )
+    if len(ranking.models) > 1:
+        cited.add(_HOLM)
+        widened = ", widened to allow for the bias that may be left" * (
+            shapes and (corrected or ranking.over != "subjects")
+        )
+        sentences.append(
+            f"Every two models were compared by a two-sided paired t test on the same basis{widened}. P-values were "
+            f"adjusted for all pairs by Holm's method ({_HOLM.key})."
+        )
+    if ranking.ceiling is not None:
+        cited.add(_NILI)
+        ends = ", and the same formula at the ends of the pairs' intervals" * corrected
+        sentences.append(
+            "The noise ceiling is the angle whose cosine is the square root of the mean cosine between two "
+            "recordings. Its band spans that value, the estimates from each recording's cosine with the mean of all "
+            f"and with the mean of the others (after {_NILI.key}){ends}."
+        )
+    sentences.append(f"We used {_SOFTWARE}, with the metric {full_call(ranking.metric)}.")
+    return " ".join(sentences), [citation.reference for citation in sorted(cited)]
+
+
+def _correction(distances: Distances) -> str:
+    """How trial noise was removed."""
+    if not _has_trials(distances):
+        return "No representation had repeats, so all were taken to be free of noise."
+    if traits_of(distances.metric).angle_between == "shapes":
+        return (
+            "Trial noise was corrected for by a calibrated bootstrap: the distance between denoised responses was "
+            "calibrated on signals of known distance, to which noise resampled from the trials was added. This "
+            f"method {_UNPUBLISHED}."
+        )
+    return (
+        "Trial noise was corrected for by estimating each recording's Gram matrix from products of different repeats "
+        "(or runs, where they were given), whose noise is independent."
+    )
+
+
+def _has_trials(distances: Distances) -> bool:
+    return any(len(shape or ()) == 3 for shape in distances.shapes.values())
 
 
 def sizes(distances: Distances) -> list[str]:
@@ -49,9 +125,9 @@ def sizes(distances: Distances) -> list[str]:
     return [f"{count_range(np.array([shape[0] for shape in shapes]))} stimuli", f"{count_range(counts)} {unit}"]
 
 
-def _collection(distances: Distances) -> str:
+def _collection(distances: Distances, noun: str = "representation") -> str:
     known = sizes(distances)
-    return counted(len(distances), "representation") + (f" ({', '.join(known)})" if known else "")
+    return counted(len(distances), noun) + (f" ({', '.join(known)})" if known else "")
 
 
 def _description(metric: object) -> Description:
@@ -69,7 +145,14 @@ def _procedure(distances: Distances) -> list[str]:
         steps.append(
             f"Each distance is the mean over {draws} of {details['n_neurons']:,} neurons from every representation."
         )
-    if traits.takes == "responses" and any(len(shape or ()) == 3 for shape in distances.shapes.values()):
+    if "n_trials" in details:
+        steps.append(
+            "In each draw, every recording was also cut to the same number of repeats of each stimulus "
+            f"({count_range(np.array(details['n_trials']))})."
+        )
+    if distances.kind == "corrected":
+        steps.append(_correction(distances))
+    elif traits.takes == "responses" and _has_trials(distances):
         steps.append("Responses were averaged over the repeats of each stimulus.")
     steps += _description(distances.metric).preparation
     if traits.ground == "angular":
@@ -87,15 +170,23 @@ def _procedure(distances: Distances) -> list[str]:
     elif distances.kind == "approximation":
         steps.append(about_approximation(distances))
     if distances.low is not None:
-        steps.append(f"Each pair has its own {interval_name(distances).lower()}, which covers the sampling of stimuli.")
+        sampled = "trials, on these stimuli" if distances.kind == "corrected" else "stimuli"
+        steps.append(
+            f"Each pair has its own {interval_name(distances).lower()}, which covers the sampling of {sampled}."
+        )
+    if chance := details.get("chance"):
+        steps.append(
+            f"The distance expected by chance is the mean over {counted(chance['pairs'], 'pair')} with their stimuli "
+            "shuffled. A smaller distance shows shared structure, which may be noise."
+        )
     # Only ground distances are computed from products in float32. The others are float64 whatever is asked for.
     if details.get("precision") == "float32" and traits.ground:
         steps.append("Products were computed in single precision.")
     return steps
 
 
-def interval_name(distances: Distances) -> str:
-    confidence = distances.details.get("confidence")
+def interval_name(result: Distances | Ranking) -> str:
+    confidence = result.confidence if isinstance(result, Ranking) else result.details.get("confidence")
     return "Interval" if confidence is None else f"{100 * confidence:g}% interval"
 
 

@@ -1,6 +1,7 @@
 """`sm.write_report`."""
 
 import os
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.analysis.embedding.coordinates import embed
-from shapemetrics.core.distances import Distances, distinct_pairs, provenance
+from shapemetrics.analysis.noise.ranking import Ranking
+from shapemetrics.core.distances import Distances, distinct_pairs
 from shapemetrics.report.matrix import as_drawable
 from shapemetrics.report.page.confounds import about_counts, group_cautions, group_contrasts
-from shapemetrics.report.page.data import MOST_PAIRS, metadata_text, page_data
-from shapemetrics.report.page.findings import about_map, cautions, distance_headlines, noise_floors
+from shapemetrics.report.page.data import MOST_PAIRS, inventory, page_data
+from shapemetrics.report.page.findings import about_map, cautions, distance_headlines
 from shapemetrics.report.page.methods import methods, sizes
-from shapemetrics.report.text import number, printable, quantity
+from shapemetrics.report.page.ranking import ranking_contents
+from shapemetrics.report.text import number, quantity
 from shapemetrics.sources.metadata import read_metadata
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.files import PathLike, replacing
@@ -29,21 +32,24 @@ _SCRIPTS = ("common.js", "matrix.js", "map.js", "main.js")
 
 
 def write_report(D: Any, path: PathLike, *, metadata: Any = None) -> Path:
-    """Write one HTML file that shows the distances, and needs no network to open.
+    """Write one HTML file that shows distances or a ranking of models, and needs no network to open.
 
-    It has a linked heatmap, dendrogram and map, colours for any column of the metadata, and nearest neighbours on a
-    click. It states the map's distortion, every warning, any intervals, how much of the distances the numbers of
-    neurons alone explain, and the methods. Of more than 2,000 representations, a random 2,000 are drawn.
+    For distances, it has a linked heatmap, dendrogram and map, colours for any column of the metadata, and nearest
+    neighbours on a click. It states the map's distortion, every warning, any intervals, how much of the distances the
+    numbers of neurons alone explain, and the methods. Of more than 2,000 representations, a random 2,000 are drawn.
+
+    For a ranking, it has the finding in words, every warning, the figure of `sm.plot.ranking`, tables of the models,
+    their differences and the recordings, and the methods.
 
     Parameters
     ----------
-    D : Distances, data frame or array
-        K × K distances of any kind.
+    D : Distances, data frame, array or Ranking
+        K × K distances of any kind, or a result of `sm.rank_models`.
     path : path
         Ending in .html. A failed write leaves any earlier file as it was.
     metadata : data frame, mapping of columns or path, optional
-        Facts about the representations, matched by label; or a CSV, TSV or xlsx table of them. Values may be
-        missing. By default, `D.metadata`.
+        Facts about the representations (of a ranking, the recordings), matched by label; or a CSV, TSV or xlsx table
+        of them. Values may be missing. By default, `D.metadata`.
 
     Returns
     -------
@@ -56,10 +62,15 @@ def write_report(D: Any, path: PathLike, *, metadata: Any = None) -> Path:
     >>> sm.write_report(D, "report.html", metadata={"area": ["V1", "V1", "V4", "V4"]}).name
     'report.html'
     """
-    target, distances = _check_path(path), as_drawable(D)
+    target, distances = _check_path(path), D.distances if isinstance(D, Ranking) else as_drawable(D)
     if isinstance(metadata, str | os.PathLike):
         metadata = read_metadata(Path(metadata).expanduser(), distances.labels, distances.sources)
-    page = _render(_contents(distances if metadata is None else distances.with_metadata(metadata)))
+    if metadata is not None:
+        distances = distances.with_metadata(metadata)
+    if isinstance(D, Ranking):
+        page = _render("ranking.html", ranking_contents(replace(D, distances=distances)))
+    else:
+        page = _render("report.html", _contents(distances))
     with replacing(target) as temporary:
         temporary.write_bytes(page.encode(errors="backslashreplace"))
     return target
@@ -83,15 +94,14 @@ def _contents(distances: Distances) -> dict[str, Any]:
     drawn = distances if len(rows) == size else distances.select([labels[k] for k in rows])
     paragraph, references = methods(distances, len(drawn))
     contents: dict[str, Any] = {
-        "version": __version__,
         "title": f"Distances between {counted(size, 'representation')}" if size > 1 else "One representation",
         "metric": None if distances.metric is None else repr(distances.metric),
-        "about": [*sizes(distances), f"shapemetrics {__version__}"],
+        "about": sizes(distances),
         "quantity": quantity(distances.metric, distances.kind),
         "cautions": cautions(distances, pairs, len(drawn)),
         "methods": paragraph,
         "references": references,
-        "inventory": _inventory(distances),
+        "inventory": inventory(distances),
         "data": None,
     }
     if size == 1:
@@ -115,35 +125,27 @@ def _contents(distances: Distances) -> dict[str, Any]:
     }
 
 
-def _inventory(distances: Distances) -> list[tuple[str, list[str | None]]]:
-    """The columns of the table that lists the representations, each with its title.
-
-    Their files are left out: the page is for sending, and paths may tell more than their owner means to.
-    """
-    records = provenance(distances).rows
-    columns: list[tuple[str, list[str | None]]] = [
-        ("Label", [printable(record.label) for record in records]),
-        ("Shape", [None if record.shape is None else " × ".join(map(str, record.shape)) for record in records]),
-        *(
-            (printable(name), [metadata_text(value) for value in values])
-            for name, values in (provenance(distances).metadata or {}).items()
-        ),
-        ("Noise floor", [None if floor is None else number(floor) for floor in noise_floors(distances)]),
-        ("Content hash", [record.hash for record in records]),
-    ]
-    return [(name, values) for name, values in columns if any(value is not None for value in values)]
-
-
-def _render(contents: dict[str, Any]) -> str:
+def _render(template: str, contents: dict[str, Any]) -> str:
     import jinja2
-    from plotly.offline import get_plotlyjs
+
+    def plotly() -> str:
+        from plotly.offline import get_plotlyjs
+
+        return get_plotlyjs()
 
     def asset(name: str) -> str:
         return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
 
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(asset), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
     environment.filters["number"] = number
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return environment.from_string(asset("report.html")).render(
-        contents, zip=zip, style=asset("report.css"), script="\n".join(map(asset, _SCRIPTS)), plotly=get_plotlyjs()
+    return environment.get_template(template).render(
+        contents,
+        version=__version__,
+        zip=zip,
+        style=asset("report.css"),
+        script="\n".join(map(asset, _SCRIPTS)),
+        plotly=plotly,
     )

@@ -1,0 +1,197 @@
+"""`shapemetrics rank`."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from shapemetrics.analysis.noise.rank import check_rankable, solve_ranking
+from shapemetrics.analysis.noise.ranking import Ceiling, Difference, Over, Ranking
+from shapemetrics.cli.flags.metadata import MetadataFlags
+from shapemetrics.cli.flags.metric import MetricFlags
+from shapemetrics.cli.flags.reading import ReadOptions, prefixed
+from shapemetrics.cli.flags.running import ExecutionFlags
+from shapemetrics.cli.results import check_folder, claimed
+from shapemetrics.cli.summary import print_reading
+from shapemetrics.core.collection import Collection, entries
+from shapemetrics.core.metric import Metric
+from shapemetrics.engine.problem import Problem, make_problem
+from shapemetrics.report.page.methods import sizes
+from shapemetrics.report.page.ranking import MARK, findings, model_table, without_paths
+from shapemetrics.report.page.write import write_report
+from shapemetrics.report.text import KIND_NAMES
+from shapemetrics.sources.files import is_pattern, walk
+from shapemetrics.sources.options import Options
+from shapemetrics.sources.read import labels_in_file
+from shapemetrics.support.checks import check_integer
+from shapemetrics.support.errors import InputError, counted
+from shapemetrics.support.files import write_csv
+from shapemetrics.support.notes import captured, collected, note
+
+_TABLES = ("ranking.csv", "differences.csv")
+# The second is used where the first holds something else, such as the report of `compare`.
+_PAGES = ("report.html", "ranking.html")
+
+
+class ModelOptions(prefixed("models")):  # type: ignore[misc]
+    pass
+
+
+def rank(
+    *paths: str,
+    models: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    out: Path | None = None,
+    over: Over = "subjects",
+    confidence: float = 0.95,
+    stimulus_groups: Path | None = None,
+    report: Annotated[bool, Parameter(negative="--no-report")] = True,
+    random_state: int = 0,
+    metric: MetricFlags = MetricFlags(),
+    reading: ReadOptions = ReadOptions(),
+    model_reading: ModelOptions = ModelOptions(),
+    facts: MetadataFlags = MetadataFlags(),
+    running: ExecutionFlags = ExecutionFlags(),
+) -> None:
+    """Order models by their distance from the recordings, and test their differences.
+
+    Given trials, it corrects for their noise. The metric is procrustes, cka or rsa.
+
+    Parameters
+    ----------
+    paths
+        Files, folders or quoted patterns, with a recording for each subject. Name them before --models.
+    models
+        Files, folders or quoted patterns. Each model is stimuli × features. The reading flags below describe only the
+        recordings, and each has a twin for the models, such as --models-variable and --models-transpose.
+    out
+        The folder for ranking.csv, differences.csv and report.html. If it holds another report.html, such as that of
+        compare, the page is called ranking.html.
+    over
+        What the intervals and tests generalise to.
+    confidence
+        Of the intervals. A difference is significant if its adjusted p is under 1 minus this.
+    stimulus_groups
+        For --over stimuli or both, where rows are not independent: a file that names each row's group, in order.
+        By default, the time bins or tokens of one stimulus are a group.
+    report
+        Write report.html.
+    random_state
+        Seeds the bootstrap and the folds.
+    """
+    if not paths or not models:
+        raise InputError("Name the recordings, then the models: shapemetrics rank PATHS... --models PATHS... --out DIR")
+    if out is None:
+        raise InputError("Name a folder for the results with --out.")
+    if stimulus_groups and over == "subjects":
+        raise InputError("--stimulus-groups applies to --over stimuli or both. Add one, or drop it.")
+    check_folder(out := out.expanduser())
+    check_integer("--random-state", random_state, 0)
+    chosen = check_rankable(metric.build(random_state, None))
+    groups = stimulus_groups and labels_in_file(stimulus_groups.expanduser(), Options())
+    labelling = [Path(name) for flags in (reading, model_reading) for name in (flags.conditions, flags.runs) if name]
+    companions = [facts.metadata, stimulus_groups, *labelling]
+
+    with claimed(out):
+        with collected() as notes, running.execution(out) as execution:
+            candidates, described, unused = model_reading.read(models, *companions, *_results_among(models, out))
+            model_reading.warn_of_guesses(candidates)
+            sources = {entry.source for entry in entries(candidates).values()}
+            apart = [Path(name) for name in sources if name and not _holds_both(name, reading, model_reading)]
+            networks, listed, passed = reading.read(paths, *companions, *apart, *_results_among(paths, out))
+            networks, table = facts.select(networks, reading)
+            if len(networks) < 2 and over != "stimuli":
+                raise InputError(
+                    f"There is only one recording, {networks.labels[0]!r}, and a test over subjects takes two. Name "
+                    "more files, or pass --over stimuli."
+                )
+            with model_reading.naming_flags(sources.difference(entry.source for entry in entries(networks).values())):
+                problem = _problem(chosen, networks, candidates, model_reading).noting(notes)
+                ranking = solve_ranking(problem, execution, over, confidence, groups, random_state)
+
+        if table is not None:
+            ranking = replace(ranking, distances=ranking.distances.with_metadata(table))
+        written = _write(ranking, out, report=report)
+        if finished := running.own_checkpoint(out):
+            finished.unlink(missing_ok=True)
+    listed = [one for one in listed if one.label in networks]
+    print_reading([*listed, *described], problem.items, list(dict.fromkeys([*passed, *unused])))
+    _print_summary(ranking, written)
+
+
+def _results_among(paths: Sequence[str], out: Path) -> list[Path]:
+    """The files in `out` that are no input: our own tables and pages, or all if it lies below one of the `paths`."""
+    roots = (Path(*takewhile(lambda part: not is_pattern(part), Path(path).parts)) for path in paths)
+    with suppress(RuntimeError):  # expanduser raises it on '~$book.xlsx'
+        if any(root.expanduser().resolve() in out.resolve().parents for root in roots):
+            return list(walk(out))
+    return [out / name for name in (*_TABLES, *_PAGES)]
+
+
+def _holds_both(source: str, reading: ReadOptions, model_reading: ReadOptions) -> bool:
+    """Whether a file of models also holds recordings, under another variable."""
+    if reading.variable and model_reading.variable not in (None, reading.variable):
+        with suppress(InputError), captured():
+            return bool(reading.read([source]))
+    return False
+
+
+def _problem(metric: Metric, recordings: Collection, models: Collection, model_reading: ReadOptions) -> Problem:
+    try:
+        return make_problem(metric, recordings, references=models)
+    except InputError as error:
+        # Where rows do not match, either side may be the one to mend.
+        if not hasattr(error, "filename") and model_reading.in_own_flags(str(error)) != str(error):
+            raise InputError(f"{error} For the models' files, each reading flag starts with --models-.") from error
+        raise
+
+
+def _write(ranking: Ranking, out: Path, *, report: bool) -> list[Path]:
+    """Write the files, in place of all those of an earlier ranking, and return their paths."""
+    written, pages = [out / name for name in _TABLES], [out / name for name in _PAGES]
+    for file in (*written, *filter(_is_ranking, pages)):
+        file.unlink(missing_ok=True)
+    differences = ranking.differences()
+    write_csv(written[0], _rows(ranking))
+    write_csv(written[1], [list(differences), *differences.itertuples(index=False)])
+    if not report:
+        return written
+    page = pages[pages[0].exists()]
+    if page != pages[0]:
+        note(f"{str(pages[0])!r} is the report of something else, so it is kept, and this one is {page.name}.")
+    try:
+        return [*written, write_report(ranking, page)]
+    except Exception as error:  # the tables are saved, and no fault of drawing may make the run look failed
+        print(f"warning: The ranking is saved, but the report could not be drawn: {error}", file=sys.stderr)
+        return written
+
+
+def _is_ranking(page: Path) -> bool:
+    with suppress(OSError), page.open("rb") as file:
+        return MARK.encode() in file.read(1000)
+    return False
+
+
+def _rows(ranking: Ranking) -> Iterator[list[object]]:
+    """The table of models. A difference is the model's distance less the best one's."""
+    tests = ["difference", "difference_low", "difference_high", "pvalue", "adjusted_pvalue"]
+    yield ["model", "distance", "low", "high", *tests, "ceiling", "ceiling_low", "ceiling_high"]
+    for model, *distance in zip(ranking.models, ranking.values, ranking.low, ranking.high, strict=True):
+        behind = [None] * len(Difference._fields) if model == ranking.best else ranking.difference(model, ranking.best)
+        yield [model, *distance, *behind, *(ranking.ceiling or [None] * len(Ceiling._fields))]
+
+
+def _print_summary(ranking: Ranking, written: list[Path]) -> None:
+    ranking, distances = replace(ranking, models=tuple(without_paths(ranking.models).values())), ranking.distances
+    print(f"{counted(len(distances), 'recording')}: {', '.join(sizes(distances))}")
+    print(f"{counted(len(ranking.models), 'model')}, by mean {KIND_NAMES[distances.kind]} under {ranking.metric!r}")
+    columns = [[title, *cells] for title, cells in model_table(ranking) if title != "p"]
+    widths = [max(map(len, column)) for column in columns]
+    for name, *cells in zip(*columns, strict=True):
+        print("  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())
+    print(*findings(ranking), ranking.scope, sep="\n")
+    print("Wrote", ", ".join(map(str, written)))

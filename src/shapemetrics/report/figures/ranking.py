@@ -1,0 +1,114 @@
+"""The figure of a ranking: the models in order, their intervals, the noise ceiling and the significant differences."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shapemetrics.analysis.noise.ranking import Ranking
+from shapemetrics.report.colors import INK, PALETTE
+from shapemetrics.report.figures.axes import axes_for, hide_top_and_right, legend, name_ticks
+from shapemetrics.report.text import display_labels, quantity
+from shapemetrics.support.errors import InputError
+from shapemetrics.support.types import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The most width that one wing takes, in inches, and that all take, as a share of the axes.
+_WING, _ALL_WINGS = 0.17, 0.5
+
+
+def ranking(ranking: Ranking, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the models in order, closest at the top, each with its interval, and the noise ceiling as a band.
+
+    On the right are *wings*. Each runs down from a circle at one model, and has an arrowhead at every model that is
+    significantly farther: where p, after Holm's adjustment for all pairs, is under 1 − `ranking.confidence`.
+
+    Parameters
+    ----------
+    ranking : Ranking
+        From `sm.rank_models`.
+    ax : Axes, optional
+        Where to draw. By default, in a new figure. The legend goes below the axes.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> truth, other = rng.normal(size=(2, 20, 3))
+    >>> subjects = [sm.Trials(truth[:, None] + rng.normal(size=(20, 4, 3))) for _ in range(3)]
+    >>> found = sm.rank_models(subjects, {"other": other, "true": truth})
+    >>> [tick.get_text() for tick in sm.plot.ranking(found).get_yticklabels()]
+    ['true', 'other']
+    """
+    from matplotlib.ticker import MaxNLocator
+    from matplotlib.transforms import ScaledTranslation
+
+    if not isinstance(ranking, Ranking):
+        raise InputError(f"ranking draws a result of sm.rank_models, but it was given {type(ranking).__name__}.")
+    ax, count, beats = axes_for(ax, figure_size(ranking)), len(ranking.models), significant(ranking)
+    rows, ceiling = np.arange(count), ranking.ceiling
+    # The height of a row, in points.
+    room = 72 * ax.bbox.height / ax.figure.dpi / count
+    errors = [ranking.values - ranking.low, ranking.high - ranking.values]
+    over = "subjects and stimuli" if ranking.over == "both" else ranking.over
+    keys: dict[str, Any] = {
+        f"Mean distance, with {100 * ranking.confidence:g}% interval over {over}": ax.errorbar(
+            ranking.values, rows, xerr=errors, fmt="o", color=PALETTE[0], markersize=min(6, 0.5 * room), zorder=3
+        )
+    }
+    if ceiling is not None:
+        keys["Noise ceiling, with its band"] = (
+            ax.axvspan(ceiling.low, ceiling.high, color="0.5", alpha=0.25, linewidth=0),
+            ax.axvline(ceiling.value, color="0.4", linestyle="--", linewidth=1),
+        )
+    # The wings lie inside the axes, beyond the end of the scale, so that they fit wherever the axes do.
+    top, wings = 1.04 * max(ranking.high.max(), ceiling.high if ceiling else 0) or 1.0, int(beats.any(axis=1).sum())
+    share = min(_ALL_WINGS, _WING * wings * ax.figure.dpi / ax.bbox.width)
+    level = f"Holm-adjusted p < {1 - ranking.confidence:.3g}"
+    if wings:
+        size = min(6, 0.5 * room, 0.8 * 72 * share * ax.bbox.width / ax.figure.dpi / wings)
+        starts, heads = _draw_wings(ax, beats, share, size)
+        keys |= {"This model is significantly closer…": starts, f"…than each of these below it ({level})": heads}
+    elif count > 1:
+        keys[f"No difference is significant ({level})"] = ax.plot([], [], linestyle="")[0]
+
+    ticks = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, top))
+    ax.set(xticks=ticks[ticks <= top], xlim=(-0.02 * top, top / (1 - share)), ylim=(count - 0.4, -0.6))
+    ax.spines["bottom"].set_bounds(-0.02 * top, top)
+    ax.set_xlabel(quantity(ranking.metric, ranking.distances.kind), x=(1 - share) / 2)
+    if name_ticks(ax, ax.yaxis, display_labels(ranking.models)):
+        ax.grid(axis="y", color="0.5", alpha=0.15, linewidth=0.6)
+        ax.set_axisbelow(True)
+    else:
+        ax.set_ylabel(f"{count:,} models, closest at the top")
+    hide_top_and_right(ax)
+    below = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
+    placement = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below, "borderaxespad": 0}
+    legend(ax, list(keys.values()), list(keys), **placement)
+    return ax
+
+
+def figure_size(ranking: Ranking) -> tuple[float, float]:
+    """In inches, with room for the names and the wings."""
+    count, longest = len(ranking.models), max(map(len, display_labels(ranking.models)))
+    return 4.6 + 0.07 * longest + min(0.07 * count, 5), min(1.9 + 0.15 * count + 0.1 * min(count, 10), 24)
+
+
+def significant(ranking: Ranking) -> Array:
+    """Models × models: whether the row's is closer than the column's, after Holm's adjustment."""
+    beats = np.zeros((len(ranking.models),) * 2, dtype=bool)
+    beats[np.triu_indices(len(beats), 1)] = ranking.differences()["adjusted_pvalue"] < 1 - ranking.confidence
+    return beats
+
+
+def _draw_wings(ax: "Axes", beats: Array, share: float, size: float) -> tuple[Any, Any]:
+    """Draw a wing for each model that beats any, in this `share` of the width. Return the circles and arrowheads."""
+    winners, across = np.flatnonzero(beats.any(axis=1)), ax.get_yaxis_transform()
+    places = 1 - share * (1 - (np.arange(len(winners)) + 0.5) / len(winners))
+    wing, beaten = np.nonzero(beats[winners])
+    last = (beats[winners] * np.arange(len(beats))).max(axis=1)
+    ax.vlines(places, winners, last, transform=across, color="0.6", linewidth=size / 7)
+    style: dict[str, Any] = {"transform": across, "color": INK, "markersize": size, "scalex": False}
+    (starts,) = ax.plot(places, winners, "o", markerfacecolor="white", markeredgewidth=size / 6, **style)
+    (heads,) = ax.plot(places[wing], beaten, "v", markeredgewidth=0, **style)
+    return starts, heads
