@@ -1,5 +1,7 @@
 """Collections for the figures and the report."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist, squareform
@@ -61,3 +63,23 @@ DEGENERATE = {
     "tiny": lambda: cloud(6) * 1e-30,
     "huge": lambda: cloud(6) * 1e30,
 }
+
+
+def arrays(count=3):
+    """Trials of one signal, 12 stimuli × 4 repeats × 3 neurons each, and three models of it."""
+    rng = np.random.default_rng(0)
+    truth, other = rng.normal(size=(2, 12, 3))
+    trials = {f"s{k}": truth[:, None] + 0.5 * rng.normal(size=(12, 4, 3)) for k in range(count)}
+    return trials, {"far": other, "true": truth, "near": truth + other / 2}
+
+
+def subjects(count=3):
+    trials, models = arrays(count)
+    return {label: sm.Trials(one) for label, one in trials.items()}, models
+
+
+@functools.cache
+def ranked():
+    """A ranking of 'true', 'twin' and 'far', in which only the first two do not differ."""
+    trials, models = subjects(4)
+    return sm.rank_models(trials, {"far": models["far"], "true": models["true"], "twin": models["true"]}, sm.CKA())

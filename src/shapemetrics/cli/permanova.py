@@ -66,7 +66,10 @@ def permanova(
     print(f"{describe_input(result)}: test of {design['factor']!r}{within}, taking {moved}.")
     _print_test(found)
     if NEURONS in chosen.get("adjust", ()) and found.pvalue <= 0.05:
-        print("Adjusting for the number of neurons is approximate. Confirm this on distances at equal counts.")
+        print(
+            "Adjusting for the number of neurons is approximate. Confirm this on distances at equal counts, from "
+            "compare --equal-counts."
+        )
     row = design | found.to_frame().to_dict("records")[0]
     write_csv(file, [row, row.values()])
     print(f"Wrote {file}")

@@ -1,16 +1,15 @@
 """`shapemetrics rank`."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
-from itertools import takewhile
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from shapemetrics.analysis.noise.rank import check_rankable, solve_ranking
+from shapemetrics.analysis.noise.rank import solve_ranking
 from shapemetrics.analysis.noise.ranking import Ceiling, Difference, Over, Ranking
 from shapemetrics.cli.flags.metadata import MetadataFlags
 from shapemetrics.cli.flags.metric import MetricFlags
@@ -25,7 +24,6 @@ from shapemetrics.report.page.methods import sizes
 from shapemetrics.report.page.ranking import MARK, findings, model_table, without_paths
 from shapemetrics.report.page.write import write_report
 from shapemetrics.report.text import KIND_NAMES
-from shapemetrics.sources.files import is_pattern, walk
 from shapemetrics.sources.options import Options
 from shapemetrics.sources.read import labels_in_file
 from shapemetrics.support.checks import check_integer
@@ -36,10 +34,43 @@ from shapemetrics.support.notes import captured, collected, note
 _TABLES = ("ranking.csv", "differences.csv")
 # The second is used where the first holds something else, such as the report of `compare`.
 _PAGES = ("report.html", "ranking.html")
+# What other commands write to a folder of results, which may lie among the recordings.
+_OTHER_RESULTS = (
+    *("distances.npz", "distances.csv", "distances_low.csv", "distances_high.csv"),
+    *("embedding.csv", "clusters.csv", "predictions.csv", "permanova.csv"),
+)
 
 
 class ModelOptions(prefixed("models")):  # type: ignore[misc]
-    pass
+    """The reading flags of the models: --models-variable, --models-transpose and so on."""
+
+
+@Parameter(name="*", group="Metric")
+@dataclass(frozen=True, kw_only=True)
+class RankMetricFlags:
+    """The metric flags of `compare` under which models can be tested.
+
+    Parameters
+    ----------
+    metric
+        The distance, which is an angle in radians. cka has the linear kernel.
+    debiased
+        For cka: remove the bias of small samples. It is always removed without trials, or over stimuli.
+    method
+        For rsa (default spearman): the correlation between the dissimilarities.
+    dissimilarity
+        For rsa (default euclidean): the dissimilarity between stimuli. correlation is not corrected for noise.
+    """
+
+    metric: Literal["procrustes", "cka", "rsa"] = "procrustes"
+    debiased: bool | None = None
+    method: Literal["spearman", "pearson"] | None = None
+    dissimilarity: Literal["euclidean", "correlation"] | None = None
+
+
+class RankRunningFlags(ExecutionFlags):
+    # A name of its own, or a ranking would delete the checkpoint of an unfinished `compare` in the same folder.
+    checkpoint_name = "ranking.sqlite"
 
 
 def rank(
@@ -51,23 +82,23 @@ def rank(
     stimulus_groups: Path | None = None,
     report: Annotated[bool, Parameter(negative="--no-report")] = True,
     random_state: int = 0,
-    metric: MetricFlags = MetricFlags(),
+    metric: RankMetricFlags = RankMetricFlags(),
     reading: ReadOptions = ReadOptions(),
     model_reading: ModelOptions = ModelOptions(),
     facts: MetadataFlags = MetadataFlags(),
-    running: ExecutionFlags = ExecutionFlags(),
+    running: RankRunningFlags = RankRunningFlags(),
 ) -> None:
     """Order models by their distance from the recordings, and test their differences.
-
-    Given trials, it corrects for their noise. The metric is procrustes, cka or rsa.
 
     Parameters
     ----------
     paths
-        Files, folders or quoted patterns, with a recording for each subject. Name them before --models.
+        Files, folders or quoted patterns, with a recording for each subject. Name them before --models. Given
+        trials (see --conditions and --axes), their noise is corrected for.
     models
-        Files, folders or quoted patterns. Each model is stimuli × features. The reading flags below describe only the
-        recordings, and each has a twin for the models, such as --models-variable and --models-transpose.
+        Files, folders or quoted patterns. Each model is stimuli × features, and is not also taken as a recording. The
+        reading flags below describe only the recordings, and each has a twin for the models, such as
+        --models-variable and --models-transpose.
     out
         The folder for ranking.csv, differences.csv and report.html. If it holds another report.html, such as that of
         compare, the page is called ranking.html.
@@ -91,18 +122,19 @@ def rank(
         raise InputError("--stimulus-groups applies to --over stimuli or both. Add one, or drop it.")
     check_folder(out := out.expanduser())
     check_integer("--random-state", random_state, 0)
-    chosen = check_rankable(metric.build(random_state, None))
+    chosen = MetricFlags(**vars(metric)).build(random_state, None)
     groups = stimulus_groups and labels_in_file(stimulus_groups.expanduser(), Options())
     labelling = [Path(name) for flags in (reading, model_reading) for name in (flags.conditions, flags.runs) if name]
-    companions = [facts.metadata, stimulus_groups, *labelling]
+    results = [out / name for name in (*_OTHER_RESULTS, *_PAGES, running.checkpoint_name)]
+    companions = [facts.metadata, stimulus_groups, *labelling, *results]
 
     with claimed(out):
         with collected() as notes, running.execution(out) as execution:
-            candidates, described, unused = model_reading.read(models, *companions, *_results_among(models, out))
+            candidates, described, unused = model_reading.read(models, *companions)
             model_reading.warn_of_guesses(candidates)
             sources = {entry.source for entry in entries(candidates).values()}
             apart = [Path(name) for name in sources if name and not _holds_both(name, reading, model_reading)]
-            networks, listed, passed = reading.read(paths, *companions, *apart, *_results_among(paths, out))
+            networks, listed, passed = reading.read(paths, *companions, *apart)
             networks, table = facts.select(networks, reading)
             if len(networks) < 2 and over != "stimuli":
                 raise InputError(
@@ -111,7 +143,12 @@ def rank(
                 )
             with model_reading.naming_flags(sources.difference(entry.source for entry in entries(networks).values())):
                 problem = _problem(chosen, networks, candidates, model_reading).noting(notes)
-                ranking = solve_ranking(problem, execution, over, confidence, groups, random_state)
+                try:
+                    ranking = solve_ranking(problem, execution, over, confidence, groups, random_state)
+                except InputError as error:
+                    if getattr(error, "option", None) == "groups":
+                        raise InputError(f"--stimulus-{error}") from error
+                    raise
 
         if table is not None:
             ranking = replace(ranking, distances=ranking.distances.with_metadata(table))
@@ -121,15 +158,6 @@ def rank(
     listed = [one for one in listed if one.label in networks]
     print_reading([*listed, *described], problem.items, list(dict.fromkeys([*passed, *unused])))
     _print_summary(ranking, written)
-
-
-def _results_among(paths: Sequence[str], out: Path) -> list[Path]:
-    """The files in `out` that are no input: our own tables and pages, or all if it lies below one of the `paths`."""
-    roots = (Path(*takewhile(lambda part: not is_pattern(part), Path(path).parts)) for path in paths)
-    with suppress(RuntimeError):  # expanduser raises it on '~$book.xlsx'
-        if any(root.expanduser().resolve() in out.resolve().parents for root in roots):
-            return list(walk(out))
-    return [out / name for name in (*_TABLES, *_PAGES)]
 
 
 def _holds_both(source: str, reading: ReadOptions, model_reading: ReadOptions) -> bool:

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import shapemetrics as sm
-from tests.report.cases import noise
+from tests.report.cases import noise, subjects
 from tests.report.figures.drawn import drawn_texts
 
 
@@ -16,6 +16,16 @@ def test_convergence_draws_each_curve_and_its_held_out_one():
     assert {r"$\a$", "_b", "held out"} <= set(drawn_texts(ax))
     with pytest.raises(sm.InputError, match="own axes"):
         sm.plot.convergence([first, sm.convergence(X, Y, over="neurons")])
+
+
+def test_convergence_over_repeats():
+    X, Y = subjects(2)[0].values()
+    curve = sm.convergence(X, Y, over="repeats", sizes=[1, 2, 4])
+    ax = sm.plot.convergence(curve)
+    assert ax.get_xlabel() == "Repeats of each stimulus"
+    np.testing.assert_array_equal(ax.lines[0].get_xydata().T, [[1, 2, 4], curve.mean])
+    with pytest.raises(sm.InputError, match="over repeats and some over neurons"):
+        sm.plot.convergence([curve, sm.convergence(*noise(2), over="neurons", sizes=[2])])
 
 
 def test_contributions_draws_the_largest_shares_under_their_own_names():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import shapemetrics as sm
-from tests.report.cases import DEGENERATE, families, noise
+from tests.report.cases import DEGENERATE, families, noise, subjects
 
 
 def test_the_page_states_the_distortion_of_its_own_map(report):
@@ -81,3 +81,28 @@ def test_intervals_and_noise_floors(report):
     assert "Width of the 90% interval 0.125" in text
     assert "Noise floor 0.500" in text
     assert data["colorings"][-1]["name"] == "noise floor"
+
+
+def test_chance_is_shown_but_never_as_evidence(report):
+    chance = {"distance": 1.25, "observed": 0.5, "pairs": 3, "shuffles": 99, "pvalue": 0.0123}
+    text, _ = report(replace(families(3), details={"chance": chance}))
+    assert "Expected by chance 1.25 mean of 3 pairs with the stimuli shuffled, against 0.500" in text
+    assert text.count("no evidence of signal") == 2
+    assert "0.0123" not in text
+
+
+def test_noise_ratios_and_equal_repeats(report):
+    details = {"noise_ratio": {"net0": 0.25, "net2": 0.75}, "n_neurons": 4, "n_repeats": 20, "n_trials": [3, 5]}
+    text, data = report(replace(families(3), details=details))
+    assert "Noise ratio 0.500" in text
+    assert "same number of repeats of each stimulus (3 to 5)" in text
+    assert data["colorings"][-1]["name"] == "noise ratio"
+
+
+def test_corrected_distances_of_0_are_not_taken_for_copies(report):
+    D = sm.corrected_pairwise(subjects()[0])
+    text, _ = report(replace(D, values=0 * D.values, low=0 * D.low))
+    for phrase in ("not a metric", "Every distance is estimated at 0", "sampling of trials", "unpublished"):
+        assert phrase in text
+    assert "all the same" not in text
+    assert "were averaged" not in text

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, fields, make_dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -18,6 +18,8 @@ from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import captured, collected, note_all
 
 _ANSWERS = {"yes": True, "no": False}
+# How the two tables of `rank` begin.
+_RANKING_HEADERS = (b"model,distance,low,high,difference,", b"a,b,value,low,high,pvalue,")
 _TABLES, _NWB = Parameter(group="Reading tables"), Parameter(group="Reading NWB")
 
 
@@ -123,12 +125,15 @@ class ReadOptions:
     def read(
         self, paths: Sequence[str], *companions: Path | None
     ) -> tuple[Collection, list[LabelledEntry], list[Path]]:
-        """The recordings, how each is read, and the files passed over. `companions`, such as metadata, are neither."""
+        """The recordings, how each is read, and the files passed over.
+
+        `companions`, such as metadata, are neither. Nor are the tables of a ranking that lie beside recordings.
+        """
         with collected(), self.naming_flags():
             with captured() as notes:
                 others = [path.expanduser() for path in companions if path]
                 files, options, passed = files_and_options(paths, others, **self.arguments())
-                found = read_files(files, options)
+                found = read_files([one for one in files if not _is_ranking(one[1])] or files, options)
             note_all((self.in_own_flags(message), label) for message, label in notes)
         return *found, passed
 
@@ -155,6 +160,13 @@ class ReadOptions:
                     error.option = start + error.option
                 error.args = (start + self.in_own_flags(str(error)),)
             raise
+
+
+def _is_ranking(file: Path) -> bool:
+    if file.suffix == ".csv":
+        with suppress(OSError), file.open("rb") as table:
+            return table.read(64).startswith(_RANKING_HEADERS)
+    return False
 
 
 def prefixed(name: str) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from cyclopts import Parameter
 
@@ -39,6 +39,8 @@ class ExecutionFlags:
         Show a progress bar. By default one appears after two seconds.
     """
 
+    checkpoint_name: ClassVar[str] = FILE_NAME
+
     n_jobs: int | None = None
     memory_limit: str | None = None
     checkpoint: Path | None = None
@@ -48,7 +50,7 @@ class ExecutionFlags:
 
     def own_checkpoint(self, out: Path | None) -> Path | None:
         """The checkpoint that a run keeps without being asked."""
-        return out / FILE_NAME if out and not (self.checkpoint or self.no_checkpoint) else None
+        return out / self.checkpoint_name if out and not (self.checkpoint or self.no_checkpoint) else None
 
     @contextmanager
     def execution(self, out: Path | None) -> Iterator[Execution]:
@@ -57,7 +59,7 @@ class ExecutionFlags:
             raise InputError("--checkpoint and --no-checkpoint contradict each other. Drop one.")
         checkpoint = self.checkpoint and self.checkpoint.expanduser()
         if checkpoint and out and out.resolve().is_relative_to(checkpoint.resolve()):
-            checkpoint /= FILE_NAME  # it is `out` or a parent, so a folder, though it may not exist yet
+            checkpoint /= self.checkpoint_name  # it is `out` or a parent, so a folder, though it may not exist yet
         with ExitStack() as stack:
             settled = {
                 "checkpoint": checkpoint or self.own_checkpoint(out),

@@ -83,8 +83,8 @@ def ranking(ranking: Ranking, *, ax: "Axes | None" = None) -> "Axes":
         ax.set_ylabel(f"{count:,} models, closest at the top")
     hide_top_and_right(ax)
     below = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
-    placement = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below, "borderaxespad": 0}
-    legend(ax, list(keys.values()), list(keys), **placement)
+    handles, names = list(keys.values()), list(keys)
+    legend(ax, handles, names, loc="upper left", bbox_to_anchor=(0, 0), bbox_transform=below, borderaxespad=0)
     return ax
 
 

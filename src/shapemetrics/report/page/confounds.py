@@ -20,7 +20,7 @@ _FEWEST = 6
 _CAUTION_R_SQUARED = 0.25
 # or if the groups of a column explain this much of the counts.
 _CAUTION_COUNT_SHARE = 0.5
-_SUBSAMPLE = "To compare at equal counts, use sm.subsampled_pairwise."
+_SUBSAMPLE = "To compare at equal counts, use compare --equal-counts or sm.subsampled_pairwise."
 
 
 def about_counts(distances: Distances, pairs: Array) -> Finding:

@@ -54,8 +54,7 @@ def distance_headlines(distances: Distances, pairs: Array) -> list[Headline]:
     if chance := distances.details.get("chance"):
         about = (
             f"mean of {counted(chance['pairs'], 'pair')} with the stimuli shuffled, against "
-            f"{number(chance['observed'])} in their true order. Shared noise also beats chance, so that is no evidence "
-            "of signal."
+            f"{number(chance['observed'])} in order. Noise can beat chance too: that is no evidence of signal."
         )
         headlines.append(Headline("chance", "Expected by chance", number(chance["distance"]), about))
     for name, column in noise_columns(distances).items():

@@ -177,7 +177,7 @@ def _procedure(distances: Distances) -> list[str]:
     if chance := details.get("chance"):
         steps.append(
             f"The distance expected by chance is the mean over {counted(chance['pairs'], 'pair')} with their stimuli "
-            "shuffled. A smaller distance shows shared structure, which may be noise."
+            "shuffled. A smaller distance is no evidence of signal, since noise that recordings share also gives one."
         )
     # Only ground distances are computed from products in float32. The others are float64 whatever is asked for.
     if details.get("precision") == "float32" and traits.ground:

@@ -1,6 +1,7 @@
 """The page of a ranking, and its sentences and tables, which `shapemetrics rank` also prints."""
 
 import io
+import math
 import re
 import threading
 from collections.abc import Iterable, Sequence
@@ -79,15 +80,19 @@ def findings(ranking: Ranking) -> list[str]:
     level = f"Holm-adjusted p < {1 - ranking.confidence:.3g}"
     if rivals := [name for name, beaten in zip(others, drawing.significant(ranking)[0, 1:], strict=True) if not beaten]:
         rest = " It is significantly closer than the rest." * (len(rivals) < len(others))
-        found.append(f"It is not shown to beat {listing(rivals, 8)}, which would take a {level}.{rest}")
+        found.append(f"It is not significantly closer than {listing(rivals, 8)} (that takes a {level}).{rest}")
     elif others:
         found.append(
             f"It is significantly closer than {'every other model' if others[1:] else repr(others[0])} ({level})."
         )
     if ceiling is None:
         return [*found, "There is no noise ceiling, because that takes two recordings."]
-    if ranking.low[0] > ceiling.high:
+    if ceiling.high >= math.pi / 2 - 1e-6:
+        verdict = "cannot be judged by it: the band reaches a right angle, so the recordings may share no signal"
+    elif ranking.low[0] > ceiling.high:
         verdict = "does not reach that band, so a better model may exist"
+        if ranking.distances.kind != "corrected":
+            verdict += ". But trial noise was not removed, and it can keep even the true model from the band"
     elif ranking.high[0] < ceiling.low:
         verdict = "lies wholly below that band. No fixed model should, so check that it was not made from these data"
     else:
