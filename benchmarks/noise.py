@@ -13,7 +13,7 @@ from benchmarks import populations as sim
 from benchmarks.populations import judged, simulate
 from benchmarks.timing import best_time, main, print_table, verdict
 
-SEED = 11
+SEED = 1100
 HARD_SHAPES = ((12, 200), (30, 25), (30, 200), (80, 50))
 PROTOTYPE = Path(__file__).parents[2] / "shared" / "prototypes" / "noise.py"
 
@@ -108,7 +108,9 @@ def hard_family(times):
         cells = part.groupby(["shape", "signal", "nu"]).covers.agg(["mean", "sum", "size"])
         worst = cells["mean"].idxmin()
         lowest = judged(cells["mean"].min(), 0.88, most=False, percent=True)
-        counts = f"{cells['sum'][worst]} of {cells['size'][worst]} at {worst[0][0]} × {worst[0][1]}, {worst[1]}, ν = {worst[2]}"
+        counts = "{} of {} at {} × {}, {}, ν = {}".format(
+            cells["sum"][worst], cells["size"][worst], *worst[0], *worst[1:]
+        )
         rows.append([*key, len(part), f"{part.covers.mean():.1%}", lowest, counts, int((cells["mean"] < 0.88).sum())])
     header = ["Metric", "Against", "Samples", "Coverage", "Lowest of 48 cells", "Which", "Cells under 88%"]
     print_table("The hard family", header, rows)

@@ -1,5 +1,8 @@
 """False positives and power of `sm.rank_models`, its noise ceiling, the chance level, and equal counts."""
 
+import io
+import tempfile
+from contextlib import redirect_stderr, redirect_stdout
 from itertools import product
 
 import numpy as np
@@ -8,8 +11,9 @@ import shapemetrics as sm
 from benchmarks import populations as sim
 from benchmarks.populations import judged, simulate
 from benchmarks.timing import main, print_table
+from shapemetrics.cli.main import main as cli
 
-SEED = 21
+SEED = 2100
 METRICS = {
     "Procrustes": sm.Procrustes(),
     "CKA": sm.CKA(),
@@ -120,7 +124,7 @@ def ceilings(rng, stimuli, where, ratio):
         own = sim.signal(rng, stimuli, 40, sim.SIGNALS["fast"] if where == "throughout" else lambda k: 1.0 * (k > 6))
         return sim.unit(Z + (0.4 if where == "throughout" else 0.2) * own)
 
-    centre = sm.frechet_mean([subject() for _ in range(40)]).mean
+    centre = sm.frechet_mean([subject() for _ in range(40)], progress=False).mean
     signals = [subject() for _ in range(8)]
     truth = np.mean([sm.Procrustes().distance(subject(), centre) for _ in range(20)])
     ceiling = sm.rank_models(
@@ -144,10 +148,63 @@ def ceiling(times):
     print_table("The noise ceiling", header, rows)
 
 
+def command(rng, recordings, *flags):
+    """The result of `shapemetrics compare` on these arrays."""
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        for number, one in enumerate(recordings):
+            np.save(f"{folder}/{number}.npy", one)
+        options = ["--out", f"{folder}/out", "--no-report", "--n-jobs", "1", "--random-state", str(rng.integers(2**31))]
+        assert not cli(["compare", f"{folder}/*.npy", *options, *flags])
+        return sm.load_distances(f"{folder}/out")
+
+
+def by_chance(rng, count, shape, share):
+    """Recordings of white noise, to which this share of a common signal is added."""
+    common = rng.normal(size=shape)
+    D = command(rng, [(1 - share) ** 0.5 * rng.normal(size=shape) + share**0.5 * common for _ in range(count)])
+    yield {"count": count, "share": share, "warns": any("no better than chance" in text for text in D.warnings)}
+
+
+def chance(times):
+    cases = list(product((2, 4, 12), ((10, 300), (60, 100), (200, 20)), (0, 0.5))) * 20 * times
+    rows = [
+        [count, share, len(cell), f"{warns:.1%}" if share else judged(warns, 0.9, most=False, percent=True)]
+        for (share, count), cell in simulate(by_chance, cases, SEED + 3).groupby(["share", "count"])
+        for warns in [cell.warns.mean()]
+    ]
+    print_table("The warning of chance", ["Recordings", "Shared signal", "Samples", "Warns"], rows)
+
+
+def unequal_repeats(rng, shape):
+    """Twelve animals, alike but for their repeats."""
+    Z, repeats = sim.signal(rng, *shape, sim.SIGNALS["fast"]), [4, 20] * 6
+    signals = [sim.unit(Z + 0.4 * sim.signal(rng, *shape, sim.SIGNALS["fast"])) for _ in repeats]
+    trials = [sim.record(rng, one, count, 2 / count, "corr") for one, count in zip(signals, repeats, strict=True)]
+    results = {
+        "Plain": sm.pairwise(trials, n_jobs=1),
+        "Equal counts": sm.subsampled_pairwise(trials, equal_trials=True, random_state=rng, n_jobs=1),
+        "Corrected": sm.corrected_pairwise(trials, random_state=rng, n_jobs=1),
+    }
+    for name, D in results.items():
+        yield {"name": name, "rejects": sm.permanova(D, repeats, n_permutations=499, random_state=rng).pvalue <= 0.05}
+
+
+def equal_counts(times):
+    table = simulate(unequal_repeats, [(shape,) for shape in ((10, 100), (30, 25), (60, 20))] * 20 * times, SEED + 4)
+    rows = [
+        [name, len(cell), judged(rate, 0.08, most=True, percent=True) if name == "Equal counts" else f"{rate:.1%}"]
+        for name, cell in table.groupby("name", sort=False)
+        for rate in [cell.rejects.mean()]
+    ]
+    print_table("PERMANOVA between 4 and 20 repeats", ["Distances", "Samples", "Rejects"], rows)
+
+
 def run(full):
-    false_positives(8 if full else 1)
+    false_positives(16 if full else 1)
     power(10 if full else 2)
     ceiling(8 if full else 2)
+    chance(4 if full else 1)
+    equal_counts(5 if full else 1)
 
 
 if __name__ == "__main__":

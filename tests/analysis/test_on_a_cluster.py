@@ -23,3 +23,6 @@ def test_intervals_and_subsampling_agree_with_threads():
             np.testing.assert_allclose([there.values, there.low, there.high], [here.values, here.low, here.high])
         here, there = (sm.subsampled_pairwise(networks, n_repeats=3, client=where) for where in (None, client))
         np.testing.assert_allclose(there, here)
+        trials = [X[:30, None] + rng.normal(size=(30, 4, X.shape[1])) / 2 for X in networks]
+        here, there = (sm.corrected_pairwise(trials, client=where) for where in (None, client))
+        np.testing.assert_allclose([there.values, there.low, there.high], [here.values, here.low, here.high])

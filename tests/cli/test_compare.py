@@ -25,7 +25,7 @@ def compare(cli, tmp_path, monkeypatch):
 
 
 def test_the_results(compare, tmp_path):
-    outcome, D = compare("--report"), sm.pairwise(NETWORKS)
+    outcome, D = compare("--report", "--chance"), sm.pairwise(NETWORKS)
     assert (outcome.status, outcome.err) == (0, "")
     pairs = sorted((D[a, b], a, b) for a, b in itertools.combinations(NETWORKS, 2))
     assert outcome.out.splitlines()[:-1] == [
@@ -35,6 +35,8 @@ def test_the_results(compare, tmp_path):
         f"  mean      {np.mean([pair[0] for pair in pairs]):#.3g}",
         "  closest   {:#.3g}  {}  and  {}".format(*pairs[0]),
         "  farthest  {:#.3g}  {}  and  {}".format(*pairs[-1]),
+        f"  chance    {sm.load_distances('out').details['chance']['distance']:#.3g}  with the stimuli shuffled; shared "
+        "noise beats it too",
     ]
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"distances.csv", "distances.npz", "report.html"}
     with (tmp_path / "out/distances.csv").open() as file:

@@ -81,7 +81,7 @@ def words(text):
 
 
 def test_a_new_metric_goes_from_its_flags_to_the_report(compare_with_toy, tmp_path):
-    outcome = compare_with_toy("--metric activity --exponent 3")
+    outcome = compare_with_toy("--metric activity --exponent 3 --no-chance")
     assert (outcome.returncode, outcome.stderr) == (0, "")
     assert "3 distances under Activity(exponent=3.0)\n" in outcome.stdout
 

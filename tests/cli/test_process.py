@@ -11,7 +11,7 @@ import pytest
 
 from shapemetrics.cli.main import main
 
-COMPARE = ["compare", "data", "--out", "out", "--no-report"]
+COMPARE = ["compare", "data", "--out", "out", "--no-report", "--no-chance"]
 HOLDER = """
 import sys
 from pathlib import Path
@@ -87,7 +87,7 @@ def test_a_run_that_fails_leaves_no_folder(cli):
 
 @pytest.mark.parametrize("pattern", ["data", "data/*", "data/**/*"])
 def test_the_results_may_lie_among_the_data(cli, pattern):
-    assert cli("compare", pattern, "--out", "data/out", "--no-report")[::2] == (0, "")
+    assert cli("compare", pattern, "--out", "data/out", "--no-report", "--no-chance")[::2] == (0, "")
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "cp1251", "ascii"])

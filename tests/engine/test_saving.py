@@ -67,7 +67,7 @@ def rewritten(path, **changes):
         (lambda path: np.savez(path, responses=np.eye(3)), "not a file of distances"),
         (lambda path: rewritten(path, values=np.eye(2)), "labels do not fit"),
         (lambda path: rewritten(path, header=np.array([{}])), "pickle"),
-        (lambda path: rewritten(path, format_version=2), "version 2.*Upgrade"),
+        (lambda path: rewritten(path, format_version=3), "version 3.*Upgrade"),
     ],
 )
 def test_a_bad_file_gets_a_message(D, tmp_path, spoil, message):

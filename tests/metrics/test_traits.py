@@ -10,6 +10,8 @@ import re
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
+from scipy.stats import rankdata
 
 import shapemetrics as sm
 from shapemetrics.core.alignment import AlignmentWithMaps
@@ -17,6 +19,7 @@ from shapemetrics.core.metric import method_of, traits_of
 from shapemetrics.core.representation import represent
 from shapemetrics.core.traits import NoInterval, Traits
 from tests import literal
+from tests.analysis.noise.helpers import u_centred
 from tests.metrics.catalogue import CHANGES, HAND_PICKED, METRICS, changed, inputs
 from tests.samples import related
 
@@ -41,7 +44,7 @@ def features(metric, X):
 
 def test_no_trait_is_left_untried():
     tried = {"takes", "layout", "neuron_axis", "ground", "aligns", "ignores_scale", "grows_with", "acute"}
-    tried |= {"equivariant", "interval", "whitening", "debiasing"}
+    tried |= {"equivariant", "interval", "whitening", "debiasing", "angle_between"}
     # The axioms in test_properties.py try 'kind'.
     assert {field.name for field in dataclasses.fields(Traits)} == {*tried, "kind"}, "Add a test here for a new trait."
 
@@ -213,7 +216,21 @@ def test_a_users_subclass_does_not_inherit_an_interval_or_scale_invariance():
         pass
 
     assert traits_of(Mine()) == dataclasses.replace(
-        traits_of(sm.Procrustes()), interval=NoInterval(), ignores_scale=False
+        traits_of(sm.Procrustes()), interval=NoInterval(), ignores_scale=False, angle_between=None
     )
     with pytest.raises(sm.InputError, match="no interval for"):
         sm.estimate(*related([3, 3], 40), Mine())
+
+
+@claiming(lambda traits: traits.angle_between not in (None, "dissimilarities"))
+def test_angle_between(metric):
+    pair, compared = [X - X.mean(axis=0) for X in related([4, 4])], traits_of(metric).angle_between
+    views = {
+        "shapes": lambda X: X @ np.matmul(*np.linalg.svd(X.T @ pair[0])[::2]),
+        "grams": lambda X: X @ X.T,
+        "u-centred grams": lambda X: u_centred(X @ X.T),
+        "distances": lambda X: pdist(X) - pdist(X).mean(),
+        "ranks": lambda X: rankdata(pdist(X)) - rankdata(pdist(X)).mean(),
+    }
+    a, b = map(views[compared], pair)
+    assert metric.distance(*related([4, 4])) == same(np.arccos(np.vdot(a, b) / np.linalg.norm(a) / np.linalg.norm(b)))

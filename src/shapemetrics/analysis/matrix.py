@@ -11,6 +11,7 @@ from shapemetrics.core.labels import positions, unique_labels
 from shapemetrics.support.checks import is_a
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.files import is_path
+from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
 # Distances this small, relative to the largest, are rounding noise around 0.
@@ -46,6 +47,17 @@ def as_distances(data: Any) -> Distances:
     values = (values + values.T) / 2
     np.fill_diagonal(values, 0)
     return replace(distances, values=values)
+
+
+def as_metric(data: Any, consequence: str) -> Distances:
+    """As `as_distances`, for an analysis that assumes a metric. The warning ends with what follows if it is none."""
+    distances = as_distances(data)
+    if distances.kind == "corrected":
+        note(
+            "Distances that are corrected for noise are not a metric: they break the triangle inequality, and "
+            f"different recordings can be 0 apart. {consequence}"
+        )
+    return distances
 
 
 def as_rectangle(data: Any) -> Distances:

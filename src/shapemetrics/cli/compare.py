@@ -2,19 +2,19 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
+from shapemetrics.analysis.inference.subsample import unsettled
 from shapemetrics.cli.flags.metadata import MetadataFlags
 from shapemetrics.cli.flags.metric import MetricFlags
 from shapemetrics.cli.flags.reading import ReadOptions
 from shapemetrics.cli.flags.running import RunningFlags
 from shapemetrics.cli.flags.uncertainty import UncertaintyFlags
-from shapemetrics.cli.guesses import warn_of_guesses
 from shapemetrics.cli.results import check_folder, claimed, print_summary, write_results
 from shapemetrics.cli.summary import print_reading
-from shapemetrics.core.collection import Collection, entries
+from shapemetrics.core.collection import entries
 from shapemetrics.engine.forecast import Forecast
 from shapemetrics.engine.load import load_distances
 from shapemetrics.engine.problem import make_problem
@@ -47,7 +47,7 @@ def compare(
     report
         Write report.html.
     random_state
-        Seeds folds, intervals and the stochastic metrics' searches.
+        Seeds all that is random: folds, subsets, shuffles, the noise correction and the stochastic metrics' searches.
     """
     if not paths:
         raise InputError("Name the recordings: shapemetrics compare PATHS... --out DIR")
@@ -60,17 +60,25 @@ def compare(
     with nullcontext() if out is None or running.dry_run else claimed(out):
         with collected() as notes, running.execution(out) as execution:
             networks, listed, passed = reading.read(paths, facts.metadata)
-            networks, table = _select(networks, reading, facts)
+            networks, table = facts.select(networks, reading)
+            if len(networks) < 2:
+                raise InputError(
+                    f"There is only one recording, {networks.labels[0]!r}, and a distance takes two. Name more files, "
+                    "or see what a file holds with `shapemetrics inspect`."
+                )
             listed = [one for one in listed if one.label in networks]
             if running.reuse is not None and metric == MetricFlags():
                 chosen = load_distances(running.reuse).metric
             else:
                 layout = next((entry.layout for entry in entries(networks).values() if entry.layout), None)
                 chosen = metric.build(random_state, layout)
-            problem, execution = with_earlier(make_problem(chosen, networks).noting(notes), execution, chosen)
+            make = unsettled if uncertainty.equal_counts else make_problem
+            problem, execution = with_earlier(make(chosen, networks).noting(notes), execution, chosen)
             if running.dry_run:
                 _print_forecast(
-                    uncertainty.forecast(problem, execution), len(networks), checkpoint=not running.no_checkpoint
+                    uncertainty.forecast(problem, execution, random_state),
+                    len(networks),
+                    checkpoint=not running.no_checkpoint,
                 )
                 print_reading(listed, problem.items, passed)
                 return
@@ -81,21 +89,7 @@ def compare(
         if finished := running.own_checkpoint(out):
             finished.unlink(missing_ok=True)
     print_reading(listed, problem.items, passed)
-    print_summary(result, written)
-
-
-def _select(networks: Collection, reading: ReadOptions, facts: MetadataFlags) -> tuple[Collection, Any]:
-    """The recordings to compare, and any table of metadata."""
-    sources = {label: entry.source for label, entry in entries(networks).items()}
-    warn_of_guesses(sources.values(), [reading.conditions, facts.metadata], reading.encoding)
-    table = facts.table(networks.labels, sources, encoding=reading.encoding)
-    kept = networks if table is None else networks.select(table.index)
-    if len(kept) < 2:
-        raise InputError(
-            f"There is only one recording, {kept.labels[0]!r}, and a distance takes two. Name more files, or see what "
-            "a file holds with `shapemetrics inspect`."
-        )
-    return kept, table
+    print_summary(result, written, chance_was_due=uncertainty.chance is None)
 
 
 def _print_forecast(forecast: Forecast, networks: int, *, checkpoint: bool) -> None:

@@ -15,13 +15,13 @@ from shapemetrics.cli.flags.metadata import MetadataFlags
 from shapemetrics.cli.flags.metric import MetricFlags
 from shapemetrics.cli.flags.reading import ReadOptions, prefixed
 from shapemetrics.cli.flags.running import ExecutionFlags
-from shapemetrics.cli.results import check_folder, claimed
+from shapemetrics.cli.results import check_folder, claimed, is_ranking
 from shapemetrics.cli.summary import print_reading
 from shapemetrics.core.collection import Collection, entries
 from shapemetrics.core.metric import Metric
 from shapemetrics.engine.problem import Problem, make_problem
 from shapemetrics.report.page.methods import sizes
-from shapemetrics.report.page.ranking import MARK, findings, model_table, without_paths
+from shapemetrics.report.page.ranking import findings, model_table, without_paths
 from shapemetrics.report.page.write import write_report
 from shapemetrics.report.text import KIND_NAMES
 from shapemetrics.sources.options import Options
@@ -181,7 +181,7 @@ def _problem(metric: Metric, recordings: Collection, models: Collection, model_r
 def _write(ranking: Ranking, out: Path, *, report: bool) -> list[Path]:
     """Write the files, in place of all those of an earlier ranking, and return their paths."""
     written, pages = [out / name for name in _TABLES], [out / name for name in _PAGES]
-    for file in (*written, *filter(_is_ranking, pages)):
+    for file in (*written, *filter(is_ranking, pages)):
         file.unlink(missing_ok=True)
     differences = ranking.differences()
     write_csv(written[0], _rows(ranking))
@@ -196,12 +196,6 @@ def _write(ranking: Ranking, out: Path, *, report: bool) -> list[Path]:
     except Exception as error:  # the tables are saved, and no fault of drawing may make the run look failed
         print(f"warning: The ranking is saved, but the report could not be drawn: {error}", file=sys.stderr)
         return written
-
-
-def _is_ranking(page: Path) -> bool:
-    with suppress(OSError), page.open("rb") as file:
-        return MARK.encode() in file.read(1000)
-    return False
 
 
 def _rows(ranking: Ranking) -> Iterator[list[object]]:

@@ -15,6 +15,7 @@ from shapemetrics.cli.flags.metadata import MetadataFlags
 from shapemetrics.core.distances import Distances, distinct_pairs, neuron_counts, provenance
 from shapemetrics.core.metric import traits_of
 from shapemetrics.engine.load import FILE_NAME, load_distances
+from shapemetrics.report.page.ranking import MARK
 from shapemetrics.report.page.write import write_report
 from shapemetrics.report.text import KIND_NAMES, count_range, display_labels
 from shapemetrics.support.errors import InputError, counted, listing
@@ -23,8 +24,9 @@ from shapemetrics.support.notes import captured, note
 from shapemetrics.support.types import Array
 
 _LOCK = ".shapemetrics.lock"
-# How the tables of `embed`, `cluster` and `predict` begin, under whatever name they were written.
-_ANALYSIS_HEADER = re.compile(rb"label,(dimension_1|cluster|target,prediction)[,\r\n]")
+_MOST_RATIOS = 12
+# How the tables of `embed`, `cluster`, `predict` and `permanova` begin, under whatever name they were written.
+_ANALYSIS_HEADER = re.compile(rb"(label,(dimension_1|cluster|target,prediction)|factor,blocks,units,statistic)[,\r\n]")
 
 
 def check_folder(out: Path) -> None:
@@ -68,9 +70,12 @@ def write_results(result: Distances, out: Path, *, report: bool) -> list[Path]:
             file.touch()
     if stale := [file.name for file in analyses if file not in current]:
         note(
-            f"{str(out)!r} still holds {listing(stale, len(stale))}, made from earlier distances. Run embed, cluster "
-            "or predict again, or name another --out for each comparison."
+            f"{str(out)!r} still holds {listing(stale, len(stale))}, made from earlier distances. Run those "
+            "analyses again, or name another --out for each comparison."
         )
+    if is_ranking(out / "report.html"):
+        (out / "report.html").replace(out / "ranking.html")
+        note(f"The report of the ranking in {str(out)!r} is now called ranking.html.")
     # What an earlier run left here would pass for part of this result.
     for name in (*tables, "report.html"):
         (out / name).unlink(missing_ok=True)
@@ -81,6 +86,13 @@ def write_results(result: Distances, out: Path, *, report: bool) -> list[Path]:
     if report and _write_report(result, out / "report.html"):
         written.append(out / "report.html")
     return written
+
+
+def is_ranking(page: Path) -> bool:
+    """Whether this is a report that `rank` wrote."""
+    with suppress(OSError), page.open("rb") as file:
+        return MARK.encode() in file.read(1000)
+    return False
 
 
 def _is_analysis(file: Path) -> bool:
@@ -116,29 +128,55 @@ def _write_report(result: Distances, path: Path) -> bool:
     return True
 
 
-def print_summary(result: Distances, written: list[Path]) -> None:
-    """Print the sizes, the mean and extreme distances, any intervals and noise floor, and the files written."""
+def print_summary(result: Distances, written: list[Path], *, chance_was_due: bool = False) -> None:
+    """Print the sizes, the mean and extreme distances, what is known of chance and noise, and the files written."""
     values, labels, details = distinct_pairs(result), display_labels(result.labels, 50), result.details
     neurons, stimuli = neuron_counts(result), (provenance(result).rows[0].shape or (0,))[0]
     assert neurons is not None
     print(f"{counted(len(result), 'representation')}: {stimuli:,} stimuli, {count_range(neurons)} neurons")
     unit = ", in radians" if traits_of(result.metric).ground == "angular" else ""
     print(f"{counted(len(values), KIND_NAMES[result.kind])} under {result.metric!r}{unit}")
+    if "n_neurons" in details:
+        trials = f" and {count_range(np.array(details['n_trials']))} repeats" if "n_trials" in details else ""
+        print(
+            f"  each the mean over {details['n_repeats']} subsets of {counted(details['n_neurons'], 'neuron')}{trials}"
+        )
     print(f"  mean      {values.mean():#.3g}")
     for name, extreme in (("closest ", values.min()), ("farthest", values.max())):
         row, column = next((i, j) for i, j in np.argwhere(result.values == extreme) if i != j)
         print(f"  {name}  {extreme:#.3g}  {labels[row]}  and  {labels[column]}")
+    if chance := details.get("chance"):
+        sample = (
+            ""
+            if chance["pairs"] == len(values)
+            else f", in {chance['pairs']} of the pairs (true order {chance['observed']:#.3g})"
+        )
+        print(f"  chance    {chance['distance']:#.3g}  with the stimuli shuffled{sample}; shared noise beats it too")
+    elif chance_was_due:
+        print("  chance    not found in a tenth of the run's time; --chance takes as long as it needs")
     if result.low is not None and result.high is not None:
         width = np.median((result.high - result.low)[~np.eye(len(result), dtype=bool)])
-        print(f"  {100 * details['confidence']:g}% intervals over stimuli, of median width {width:#.3g}")
+        over = "trials" if result.kind == "corrected" else "stimuli"
+        print(f"  {100 * details['confidence']:g}% intervals over {over}, of median width {width:#.3g}")
     if floors := list(details.get("noise_floor", {}).values()):
         print(
             f"  noise floor {np.median(floors):#.3g} (the median; from {min(floors):#.3g} to {max(floors):#.3g}): "
             "the distance between two halves of one recording's trials"
         )
+    if ratios := details.get("noise_ratio"):
+        _print_ratios(dict(zip(display_labels(tuple(ratios), 50), ratios.values(), strict=True)))
     if "reused" in details:
         print(f"  {counted(details['reused'], 'pair')} taken over from earlier work")
     print("Wrote", ", ".join(map(str, written)))
+
+
+def _print_ratios(ratios: dict[str, float]) -> None:
+    shown = sorted(ratios, key=ratios.__getitem__, reverse=True)[:_MOST_RATIOS]
+    print("Noise ratios: the power of the noise in the trial means, over that of the signal")
+    for label in shown:
+        print(f"  {ratios[label]:<#8.3g}  {label}")
+    if rest := len(ratios) - len(shown):
+        print(f"  and {rest:,} more, down to {min(ratios.values()):#.3g}, which the report lists")
 
 
 def open_result(path: Path, flags: MetadataFlags) -> Distances:

@@ -128,9 +128,13 @@ class Distances(Result):
         if not rows:
             raise InputError("No labels were selected. Pass at least one.")
         cells = np.ix_(rows, rows if self._columns is None else range(len(self._columns)))
-        table = self._metadata
+        table, details = self._metadata, self.details.copy()
+        if len(rows) < len(self):
+            # It is a mean over the whole collection.
+            details.pop("chance", None)
         return replace(
             self,
+            details=details,
             values=self.values[cells],
             _rows=tuple(self._rows[k] for k in rows),
             low=None if self.low is None else self.low[cells],

@@ -34,8 +34,9 @@ class Execution:
     part: str = ""
     # Start a new checkpoint only once the run has lasted this many seconds.
     checkpoint_after: float = 0.0
-    # The time that runs have spent preparing 'networks' and comparing 'pairs'. Copies made by `replace` share it.
-    seconds: dict[str, float] = field(default_factory=dict)
+    # The seconds that runs have spent preparing 'networks' and comparing 'pairs', each with how many there were.
+    # Copies made by `replace` share it.
+    spent: dict[str, tuple[float, int]] = field(default_factory=dict)
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:

@@ -117,7 +117,8 @@ class Run(ExitStack):
         part, start = self.execution.part, time.perf_counter()
         with progress_bar(self.execution.progress, total, f"{title} ({part})" if part else title, unit) as advance:
             yield advance
-        self.execution.seconds[unit] = self.execution.seconds.get(unit, 0) + time.perf_counter() - start
+        seconds, count = self.execution.spent.get(unit, (0.0, 0))
+        self.execution.spent[unit] = seconds + time.perf_counter() - start, count + total
 
     def _prepare(self, executor: Executor, plan: Plan) -> None:
         with (

@@ -16,7 +16,10 @@ from shapemetrics.support.notes import note
 # The names of files that are often kept beside the recordings, and are never one of them.
 _NOT_RECORDINGS = ("metadata", "distances")
 # What our own commands leave beside recordings, which nobody need be told is passed over.
-_OUR_OWN = ("extraction.json", "report.html", "checkpoint.sqlite", "distances.csv", "distances.npz")
+_OUR_OWN = (
+    *("extraction.json", "report.html", "checkpoint.sqlite", "distances.csv", "distances.npz"),
+    *("ranking.html", "ranking.sqlite"),
+)
 
 
 def find_files(

@@ -70,3 +70,16 @@ def test_curves_say_what_is_easy_to_misread():
 def test_curves_refuse(options, message):
     with pytest.raises(sm.InputError, match=message):
         sm.convergence(*normal(2, 30, 4), **options)
+
+
+def test_over_repeats_each_size_is_the_distance_with_that_many():
+    signal, noise = np.split(np.random.default_rng(0).normal(size=(400, 17, 3)), [1], axis=1)
+    trials = sm.Trials(signal + noise)
+    curve = sm.convergence(trials, signal[:, 0], over="repeats", n_repeats=5)
+    assert (curve.sizes[0], curve.sizes[-1], curve.to_frame().index.name, curve.held_out) == (1, 16, "repeats", None)
+    np.testing.assert_allclose(curve.mean, np.arctan(curve.sizes**-0.5), atol=0.03)
+    assert curve.low[-1] == curve.high[-1] == pytest.approx(sm.Procrustes().distance(trials, signal[:, 0]))
+    few = sm.Trials((signal + noise)[:, :3])
+    assert sm.convergence(trials, few, sm.Gaussian(), over="repeats", n_repeats=1).sizes.tolist() == [2, 3]
+    with pytest.raises(sm.InputError, match="needs at least 2 trials"):
+        sm.convergence(signal[:, 0], signal[:, 0], over="repeats")

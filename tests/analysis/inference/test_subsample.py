@@ -57,3 +57,30 @@ def test_subsampling_refuses_a_layout_that_contradicts_the_named_axes(tmp_path):
     maps = sm.read(tmp_path, axes="stimuli,neurons,height,width")
     with pytest.raises(sm.InputError, match="Use layout='nchw'"):
         sm.subsampled_pairwise(maps, sm.Convolutional(layout="nhwc"))
+
+
+def test_equal_trials_keeps_for_each_stimulus_the_fewest_that_any_recording_has():
+    counts = {"a": [1, 3, 2, 2], "b": [2, 2, 2, 2]}
+    trials = {
+        label: [normal(n, 2, seed=9 * k + ord(label)) for k, n in enumerate(own)] for label, own in counts.items()
+    }
+    networks = {label: sm.Trials(np.vstack(trials[label]), np.repeat(range(4), own)) for label, own in counts.items()}
+    D = sm.subsampled_pairwise(networks, equal_trials=True, n_repeats=1)
+
+    def subsets(label):
+        choices = (itertools.combinations(rows, n) for rows, n in zip(trials[label], (1, 2, 2, 2), strict=True))
+        return [np.array([np.mean(rows, axis=0) for rows in chosen]) for chosen in itertools.product(*choices)]
+
+    assert np.isclose(sm.cross(subsets("a"), subsets("b"), sm.Procrustes()).values, D["a", "b"]).sum() == 1
+    assert D.details["n_trials"] == [1, 2]
+    with pytest.warns(sm.ShapeWarning, match="no trials, so their repeats could not be made equal.*'model'"):
+        sm.subsampled_pairwise(networks | {"model": normal(4, 2)}, equal_trials=True, n_repeats=1)
+
+
+@pytest.mark.parametrize("runs", [False, True])
+def test_equal_trials_keeps_whole_runs_so_that_their_offsets_cancel(runs):
+    signal, offsets = normal(8, 3), 50 * normal(6, 3, seed=1)
+    stimulus, run = np.divmod(np.random.default_rng(0).permutation(48) if runs else np.arange(48), 6)
+    many = sm.Trials(signal[stimulus] + offsets[run], stimulus, runs=run if runs else None)
+    few = sm.Trials(signal.repeat(2, axis=0), np.arange(16) // 2)
+    assert sm.subsampled_pairwise([many, few], equal_trials=True, n_repeats=3)[0, 1] < 1e-6

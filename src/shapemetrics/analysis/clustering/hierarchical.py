@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from shapemetrics.analysis.matrix import as_distances, power_of_two
+from shapemetrics.analysis.matrix import as_metric, power_of_two
 from shapemetrics.core.distances import Distances, distinct_pairs
 from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.support.checks import check_choice, check_integer
@@ -80,7 +80,7 @@ def cluster(D: Any, *, n_clusters: int | None = None, linkage: Linkage = "averag
     array([0, 1, 0, 1, 1])
     """
     linkage = check_choice("linkage", linkage, get_args(Linkage))
-    distances = as_distances(D)
+    distances = as_metric(D, "So the tree and its silhouette are only a rough guide.")
     values, count = distances.values, len(distances)
     if n_clusters is not None:
         n_clusters = check_integer("n_clusters", n_clusters, 1, count)

@@ -8,7 +8,7 @@ import numpy as np
 
 from shapemetrics.analysis.embedding.placement import match_references, place
 from shapemetrics.analysis.embedding.scaling import SCALING_METHODS, ScalingMethod, fit_coordinates
-from shapemetrics.analysis.matrix import NEGLIGIBLE, as_distances
+from shapemetrics.analysis.matrix import NEGLIGIBLE, as_distances, as_metric
 from shapemetrics.core.distances import Distances, distinct_pairs
 from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.support.checks import RandomState, check_choice, check_integer, check_random_state
@@ -164,7 +164,7 @@ def embed(
 
     n_components, max_iter = check_integer("n_components", n_components), check_integer("max_iter", max_iter)
     method, rng = check_choice("method", method, SCALING_METHODS), check_random_state(random_state)
-    distances = as_distances(D)
+    distances = as_metric(D, "No coordinates can keep them all, so read the map as a rough guide.")
     require_memory(8 * len(distances) * n_components, "The table of coordinates", "Use a smaller n_components.")
     # The products are too thin to gain from threads.
     with blas_threads(1):

@@ -1,4 +1,4 @@
-"""A distance against the number of stimuli or neurons that it is computed from."""
+"""A distance against the number of stimuli, neurons or repeats that it is computed from."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from shapemetrics.analysis.noise.repeats import some_trials
+from shapemetrics.analysis.noise.survey import repeat_counts
 from shapemetrics.core.matching import Item, read_pair
 from shapemetrics.core.metric import Metric, check_is_metric, method_of, traits_of
 from shapemetrics.core.result import Result, ResultTable
@@ -35,9 +37,9 @@ class Convergence(Result):
 
     Attributes
     ----------
-    over : {'stimuli', 'neurons'}
+    over : {'stimuli', 'neurons', 'repeats'}
     sizes : array of int
-        Ascending numbers of stimuli (with `groups`, of groups) or of neurons.
+        Ascending numbers of stimuli (with `groups`, of groups), of neurons, or of repeats of each stimulus.
     mean, low, high : array
         At each size, the mean distance over the random subsets, and its 10th and 90th percentiles.
     held_out, held_out_low, held_out_high : array or None
@@ -72,7 +74,7 @@ def convergence(
     Y: Any,
     metric: Metric = DEFAULT_METRIC,
     *,
-    over: Literal["stimuli", "neurons"] = "stimuli",
+    over: Literal["stimuli", "neurons", "repeats"] = "stimuli",
     sizes: Iterable[int] | None = None,
     n_repeats: int = 20,
     groups: Any = None,
@@ -80,11 +82,14 @@ def convergence(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Convergence:
-    """The distance on random subsets of the stimuli or neurons, against their size (Williams et al. 2021, Fig. 3).
+    """The distance on random subsets of the stimuli, neurons or repeats, against their size (Williams et al. 2021).
 
     A curve that still moves at its last size says that the sample is too small. Over stimuli, a metric that fits an
     alignment also gets a held-out curve, unless its ground is Euclidean: the fit on each subset, measured on the
     other stimuli as in `sm.estimate`. The two curves close in on the population distance from either side.
+
+    Over repeats, a curve that still moves says that trial noise biases the distance, and that more repeats would help.
+    A flat one does not show the opposite, since it is also flat where noise swamps the signal.
 
     The bands show how subsets of these data differ. They are not confidence intervals, and close at the full size.
 
@@ -93,10 +98,11 @@ def convergence(
     X, Y : array
         Stimuli × neurons, as for `metric.distance`.
     metric : metric
-    over : {'stimuli', 'neurons'}
-        Both sides get the same stimuli, but each has its own draw of neurons.
+    over : {'stimuli', 'neurons', 'repeats'}
+        Both sides get the same stimuli, but each has its own draw of neurons or repeats. Repeats need `Trials` on at
+        least one side, and a stimulus with fewer than a size keeps all that it has.
     sizes : sequence of int, optional
-        By default, up to 8 sizes in equal ratios, ending at all stimuli or at the narrower side's neurons.
+        By default, up to 8 sizes in equal ratios, ending at all stimuli, or at the smaller side's neurons or repeats.
     n_repeats : int
         The number of subsets at each size, each drawn without replacement.
     groups : sequence or mapping, optional
@@ -117,12 +123,15 @@ def convergence(
     >>> curve.mean.round(1), curve.held_out.round(1)
     (array([0.7, 0.8]), array([1. , 0.8]))
     """
-    metric, kind = check_is_metric(metric), check_choice("over", over, ("stimuli", "neurons"))
+    metric, kind = check_is_metric(metric), check_choice("over", over, ("stimuli", "neurons", "repeats"))
     repeats, seed = check_integer("n_repeats", n_repeats), root_seed(random_state)
     execution = Execution.from_arguments(locals())
     sizes = list(sizes) if isinstance(sizes, Iterator) else sizes
     pair = [Item.of(one) for one in read_pair(X, Y)]
-    subsets = _Stimuli(metric, pair, groups, sizes) if kind == "stimuli" else _Neurons(metric, pair, groups)
+    if kind != "stimuli" and groups is not None:
+        raise option_error("groups", "are groups of stimuli, so they go with over='stimuli'. Drop groups.")
+    others: dict[str, type[_Neurons | _Repeats]] = {"neurons": _Neurons, "repeats": _Repeats}
+    subsets = _Stimuli(metric, pair, groups, sizes) if kind == "stimuli" else others[kind](metric, pair)
     chosen = _check_sizes(sizes, subsets.smallest, subsets.largest)
     if kind in traits_of(metric).grows_with:
         euclidean = traits_of(metric).ground == "euclidean"
@@ -194,9 +203,7 @@ class _Stimuli:
 class _Neurons:
     """Draws each side's own subset of its neurons."""
 
-    def __init__(self, metric: Metric, pair: list[Item], groups: Any) -> None:
-        if groups is not None:
-            raise option_error("groups", "are groups of stimuli, so they go with over='stimuli'. Drop groups.")
+    def __init__(self, metric: Metric, pair: list[Item]) -> None:
         self.metric, self.pair = metric, pair
         self.counts = [one.shape[traits_of(metric).neuron_axis] for one in pair]
         self.largest = min(self.counts)
@@ -207,6 +214,30 @@ class _Neurons:
 
     def problems(self, size: int, rng: np.random.Generator) -> Iterator[Problem]:
         X, Y = (some_neurons(one, size, traits_of(self.metric).neuron_axis, rng) for one in self.pair)
+        yield Problem(self.metric, [X], [Y])
+
+
+class _Repeats:
+    """Draws each side's own subset of the repeats of every stimulus. A side without trials stays as it is."""
+
+    def __init__(self, metric: Metric, pair: list[Item]) -> None:
+        self.metric, self.pair, self.counts = metric, pair, [repeat_counts(one) for one in pair]
+        self.most = [int(counts.max()) for counts in self.counts if counts is not None]
+        if min(self.most, default=0) < 2:
+            raise InputError(
+                "A curve over repeats needs at least 2 trials of a stimulus. Pass sm.Trials(responses, conditions), "
+                "and for a model a plain array."
+            )
+        self.smallest, self.largest = 1 + (traits_of(metric).takes == "trials"), min(self.most)
+
+    def is_all(self, size: int) -> bool:
+        return size == max(self.most)
+
+    def problems(self, size: int, rng: np.random.Generator) -> Iterator[Problem]:
+        X, Y = (
+            one if counts is None else some_trials(one, np.minimum(counts, size), rng)
+            for one, counts in zip(self.pair, self.counts, strict=True)
+        )
         yield Problem(self.metric, [X], [Y])
 
 

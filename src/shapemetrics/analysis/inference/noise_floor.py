@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from shapemetrics.analysis.noise.repeats import as_trials, keep_trials
 from shapemetrics.core.labels import label_text
 from shapemetrics.core.matching import Item, list_items
 from shapemetrics.core.metric import Metric, check_is_metric, method_of
@@ -97,8 +98,10 @@ def noise_floor(
 ) -> NoiseFloor:
     """The distance of each recording from itself, between two random halves of every stimulus's repeats.
 
-    Two noisy recordings of one signal are not 0 apart, and this shows how far apart to expect them. It errs on the
-    high side, by √2 where the noise is small, because each half has only half of the repeats.
+    Two noisy recordings of one signal are not 0 apart, and this shows how far apart to expect them. Where the noise
+    is small, it is √2 times that, because each half has only half of the repeats. But it levels off as noise grows,
+    and with few stimuli and many neurons even pure noise has a low floor. So a low floor does not show that a
+    recording is reliable: the noise ratio of `corrected_distance` does.
 
     Parameters
     ----------
@@ -172,41 +175,30 @@ def _splits(
     if recording.repeats is None or not _can_split(recording):
         return
     counts = np.array([len(repeats) for repeats in recording.repeats])
-    trials, stimulus = np.concatenate(recording.repeats), np.repeat(np.arange(len(counts)), counts)
+    stimulus = np.repeat(np.arange(len(counts)), counts)
     # Each trial's position among the repeats of its stimulus.
-    position = np.arange(len(trials)) - (np.cumsum(counts) - counts)[stimulus]
+    position = np.arange(len(stimulus)) - (np.cumsum(counts) - counts)[stimulus]
     whole = Item.of(recording)
     for split in range(splits):
         rng = stream(seed, split)
-        shuffled = np.lexsort((rng.random(len(trials)), stimulus))
+        shuffled = np.lexsort((rng.random(len(stimulus)), stimulus))
         # The odd repeat goes to either half, so that neither is the noisier one throughout.
         first = (counts + rng.integers(2, size=len(counts))) // 2
         in_first = position < first[stimulus]
         one, other = (
-            whole.derived(
-                partial(_half, trials, shuffled[mask], sizes), (len(counts), int(sizes.max()), trials.shape[1])
-            )
+            whole.derived(partial(keep_trials, kept=shuffled[mask]), (len(counts), int(sizes.max()), whole.shape[2]))
             for mask, sizes in ((in_first, first), (~in_first, counts - first))
         )
         yield Draw((number, split), Problem(metric, [one], [other]))
 
 
-def _half(all_trials: Array, chosen: Array, counts: Array, recording: Representation) -> Representation:
-    """The recording with only the chosen trials, which are grouped by stimulus, `counts` to each."""
-    trials, starts = all_trials[chosen], np.cumsum(counts) - counts
-    means = np.add.reduceat(trials, starts) / counts[:, None]
-    return replace(recording, values=means, repeats=tuple(np.split(trials, starts[1:])))
-
-
 def _as_trials(recording: Representation) -> Representation:
     """The recording with its repeats, or an error if it cannot be split."""
-    if recording.repeats is None:
-        if recording.values.ndim != 3:
-            raise InputError(
-                f"{recording.label!r} has shape {recording.shape} and no repeats, but a noise floor needs single "
-                "trials. Pass sm.Trials(responses, conditions), or an array of stimuli × repeats × neurons."
-            )
-        recording = replace(recording, values=recording.values.mean(axis=1), repeats=tuple(recording.values))
+    if (recording := as_trials(recording)).repeats is None:
+        raise InputError(
+            f"{recording.label!r} has shape {recording.shape} and no repeats, but a noise floor needs single "
+            "trials. Pass sm.Trials(responses, conditions), or an array of stimuli × repeats × neurons."
+        )
     if not _can_split(recording):
         once = [k for k, repeats in enumerate(recording.repeats or ()) if len(repeats) < 2]
         names = once if recording.stimuli is None else [recording.stimuli[k] for k in once]

@@ -9,7 +9,7 @@ import numpy as np
 from shapemetrics.analysis.covariates import FEW_VALUES, Column, columns, combined_codes, level_codes
 from shapemetrics.analysis.inference.adjustment import AdjustedModel, Term, read_terms
 from shapemetrics.analysis.inference.permutations import Permutations, Relabellings
-from shapemetrics.analysis.matrix import as_distances
+from shapemetrics.analysis.matrix import as_metric
 from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.support.checks import RandomState, check_integer, check_random_state
 from shapemetrics.support.errors import InputError
@@ -149,7 +149,11 @@ def permanova(
     <Permanova after age (covariate): F 18.1, partial R² 0.721, p 0.0087 (9,999 permutations)>
     """
     n_permutations, rng = check_integer("n_permutations", n_permutations), check_random_state(random_state)
-    distances = as_distances(D)
+    distances = as_metric(
+        D,
+        "Noisier recordings are also estimated less well, which alone can set a group apart. Where repeats "
+        "differ between the groups, test distances at equal counts (--equal-counts) instead.",
+    )
     count, values = len(distances), distances.values
     factors = columns("factor", factor, distances)
     level_of = combined_codes(factors)

@@ -25,11 +25,11 @@ from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.types import Array
 
 # Distances this close, relative to their scale, are equal but for rounding.
-_TIE = 1e-7
+TIE = 1e-7
 # Among fewer shuffles, all may by chance leave the stimuli in place.
 _SURELY_MOVED = 9
 # With fewer distinct shuffles, p cannot be expected to reach 0.05.
-_FEW_ORDERS = 20
+FEW_ORDERS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,17 +112,17 @@ def permutation_test(
     execution = Execution.from_arguments(locals())
     pair = read_checked_pair(metric, X, Y)
     codes = stimulus_groups(groups, pair, partial(_require_exchangeable, stated=groups is not None))
-    blocks, seed = _exchangeable(codes), root_seed(random_state)
+    blocks, seed = exchangeable(codes), root_seed(random_state)
     measured, (first, second), scale = _on_features(metric, pair)
 
     moved = Item.of(second)
     shuffles = [
-        moved.derived(partial(_shuffled, blocks=blocks, seed=seed, number=k), moved.shape) for k in range(count + 1)
+        moved.derived(partial(shuffled, blocks=blocks, seed=seed, number=k), moved.shape) for k in range(count + 1)
     ]
     # All shuffles are columns of one draw, so that X is prepared once and they are compared in tiles.
     ((_, outcome),) = resample([Draw(None, Problem(measured, [Item.of(first.copy())], shuffles))], execution)
     values = outcome.values[0]
-    tie = _TIE * (scale or values.max())
+    tie = TIE * (scale or values.max())
     if count >= _SURELY_MOVED and np.ptp(values) <= tie:
         note(
             "Every shuffle gives the same distance, but for rounding, so p = 1 says nothing of the pair. Check that "
@@ -139,27 +139,27 @@ def _require_exchangeable(codes: Array, stated: bool) -> None:
             "A group can change places only with another of its size, but no two groups have the same number of "
             "rows. Trim the groups to one length, or average each into one row."
         )
-    if not stated and unit_name(codes) != "stimuli" and (orders := _orders(codes)) < _FEW_ORDERS:
+    if not stated and unit_name(codes) != "stimuli" and (orders := count_orders(codes)) < FEW_ORDERS:
         raise InputError(
             f"Whole stimuli can be shuffled in only {orders} ways. To do that anyway, pass them as groups."
         )
 
 
-def _orders(codes: Array) -> int:
+def count_orders(codes: Array) -> int:
     """The number of distinct shuffles, a product of factorials. They are capped, since only small counts matter."""
     return math.prod(math.factorial(min(count, 5)) for count in np.bincount(np.bincount(codes)).tolist())
 
 
-def _exchangeable(codes: Array) -> list[Array]:
+def exchangeable(codes: Array) -> list[Array]:
     """For each size of group, a table of groups × their rows."""
     sizes, by_group = np.bincount(codes), np.argsort(codes, kind="stable")
     blocks = [by_group[sizes[codes[by_group]] == size].reshape(-1, size) for size in np.unique(sizes)]
-    if (orders := _orders(codes)) < _FEW_ORDERS:
+    if (orders := count_orders(codes)) < FEW_ORDERS:
         note(f"These stimuli can be shuffled in only {orders} ways, so p cannot be expected below 1/{orders}.")
     return blocks
 
 
-def _shuffled(representation: Representation, blocks: list[Array], seed: int, number: int) -> Representation:
+def shuffled(representation: Representation, blocks: list[Array], seed: int, number: int) -> Representation:
     """Shuffle 0 is the true order: it takes the same path as the others, so that ties are seen."""
     if number == 0:
         return representation

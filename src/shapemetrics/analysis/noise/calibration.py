@@ -1,10 +1,11 @@
 """The Procrustes cosine without trial noise, by a calibrated bootstrap. The method is our own: see docs/noise.md.
 
-Noise adds about the same amount to every eigenvalue of a recording's Gram matrix. Taking that amount off gives its
-*denoised map*. The cosine between two such maps is still biased, because the directions under the noise are lost. So
-we take *anchors*, pairs of signals whose true cosine is known, add noise that is resampled from the residuals, and
-denoise again. One anchor is the two recordings' own estimated signals. The other has the same two spectra on nearly the
-same axes. Together they give a line from true to observed cosines, which is then inverted.
+Once its uneven part is taken off, noise adds about the same amount to every eigenvalue of a recording's Gram matrix.
+Taking that amount off too gives its *denoised map*. The cosine between two such maps is still biased, because the
+directions under the noise are lost. So we take *anchors*, pairs of signals whose true cosine is known, add noise that
+is resampled from the residuals, and denoise again. One anchor is the two recordings' own estimated signals. The other
+has the same two spectra on nearly the same axes. Together they give a line from true to observed cosines, which is
+then inverted.
 
 All that depends on one recording is done once, in `fit_side`. Its rows are then the M − 1 contrasts between the M
 stimuli, and its columns its principal axes, so that a pair's work does not grow with the number of neurons.
@@ -34,7 +35,7 @@ _EMPTY = 1e-12
 
 # These were set by simulation, and `benchmarks/noise.py` measures what they give.
 _SLOPES = (0.3, 2.0)
-# How far the second anchor's axes stay apart, as a share of the first's. At 0, a side would lose those that only it has.
+# How far the second anchor's axes stay apart, as a share of the first's. At 0, a side would lose its own ones.
 _APART = 0.1
 # Anchors whose true cosines are closer than this tell little of the slope.
 _LEVER = 0.005
@@ -42,6 +43,10 @@ _LEVER = 0.005
 _OF_CORRECTION, _OF_NOISE = 0.3, 0.05
 # The standard errors of the noise power by which a faint tail may be overrated: for an interval, and for a test.
 _TAIL_ERRORS = (4, 2)
+# How much is believed of the differences in noise between directions among the neurons.
+_OF_UNEVEN = 0.6
+# With more than this many stimuli per neuron, no one stimulus's noise stands out among the eigenvalues.
+_TALL = 2
 
 
 class Noise(NamedTuple):
@@ -49,7 +54,7 @@ class Noise(NamedTuple):
 
     # Draws × m × k: its part along the neurons' principal axes.
     along: Array
-    # Draws × m × m: the Gram matrix of the rest, less any estimate of the covariance within runs. It is empty where
+    # Draws × m × m: the Gram matrix of the rest, less any estimate of the noise's uneven part. It is empty where
     # neither exists, and eigenvalues are then found among the k axes.
     rest: Array
     # Draws: the power that would be ascribed to the noise, and the part of that which is taken off in `rest`.
@@ -63,7 +68,7 @@ class Noise(NamedTuple):
 class Side(NamedTuple):
     """One recording, in a unit in which its signal has power 1."""
 
-    # m × k: the principal axes among the stimuli.
+    # m × k: the signal's principal axes among the stimuli.
     axes: Array
     # k: the signal's estimated variance along each.
     spectrum: Array
@@ -101,7 +106,7 @@ class CalibratedEstimator(Estimator):
 
     def cost(self, shape: Shape) -> Cost:
         stimuli, axes, noisy = shape[0], min(shape[0], shape[-1]), len(shape) == 3
-        rest = stimuli * (self.by_run or shape[-1] >= stimuli)
+        rest = stimuli * (self.by_run or _TALL * shape[-1] >= stimuli)
         prepared = 8 * stimuli * (3 * axes + noisy * (DRAWS * axes + _SLOPE_DRAWS * (axes + rest)))
         drawing = 8 * stimuli * DRAWS * (6 * shape[-1] + 8 * rest) * noisy
         operations = 3e7 + (2 + _SLOPE_DRAWS * noisy) * max(axes, rest) ** 2 * (20 * stimuli + 300 * axes)
@@ -125,24 +130,30 @@ def fit_side(repeats: Repeats, seed: int) -> Side:
     # One draw tells much of a large spectrum, and little of a small one.
     per_step = 4 if len(means) < 20 else 1
     count, rng = DRAWS + _SPECTRUM_STEPS * per_step, stream(seed, "weights")
-    residuals, estimates = [unit * part for part in repeats.residuals], None
-    if covariance is None:
+    residuals, estimates = [unit * part for part in repeats.residuals], covariance
+    if covariance is None or not repeats.by_run:
         draws, powers, error = _independent_draws(residuals, repeats, count, rng)
         removed = np.zeros(count)
     else:
         draws, estimates = _draws_by_run(np.stack(residuals), covariance, count, rng)
         powers = removed = np.trace(estimates, axis1=1, axis2=2)
         error = math.sqrt(np.mean((powers - np.einsum("dij,dij->d", draws, draws)) ** 2))
+    # Noisy neurons, and noise that neurons share, have principal axes of their own. A signal that lay along those would
+    # suffer more from the draws than the true one did, so its axes are found again without them.
+    uneven = _uneven_noise(np.concatenate(residuals) @ neuron_axes)
+    values, turn = np.linalg.eigh(np.diag(values) - uneven)
+    values, turn = values[::-1], turn[:, ::-1]
+    axes, neuron_axes, uneven, spectrum = axes @ turn, neuron_axes @ turn, turn.T @ uneven @ turn, _simplex(values, 1.0)
     along, rest = draws @ neuron_axes, np.zeros((count, 0, 0))
-    if estimates is not None or means.shape[1] > len(values):
-        rest = draws @ draws.mT - along @ along.mT - (0 if estimates is None else estimates)
+    if estimates is not None:
+        rest = draws @ draws.mT - along @ along.mT - estimates
     noise = Noise(along, rest, powers, removed)
 
     # Adjust the spectrum until, with noise added, it gives the eigenvalues that were observed.
     for start in range(DRAWS, count, per_step):
         chosen = noise.take(slice(start, start + per_step))
-        grams = _grams(axes * np.sqrt(spectrum) + chosen.along, chosen.rest)
-        seen = np.linalg.eigvalsh(grams)[:, ::-1][:, : len(values)].mean(axis=0)
+        grams = _among_neurons(axes * np.sqrt(spectrum) + chosen.along, chosen.rest)
+        seen = np.linalg.eigvalsh(grams - uneven)[:, ::-1].mean(axis=0)
         spectrum = _simplex(np.sort(spectrum + values - seen)[::-1], 1.0)
     maps = _denoise(_scaled(axes, spectrum), noise.take(slice(DRAWS)))
     return Side(axes, spectrum, denoised, ratio, np.array(error), maps, noise.take(slice(_SLOPE_DRAWS)))
@@ -205,12 +216,19 @@ def _contrasts(matrix: Array) -> Array:
 
 
 def _in_contrasts(repeats: Repeats) -> tuple[float, Array, Array | None]:
-    """The factor that gives the signal power 1, the means in that unit, and with runs their noise's covariance."""
-    unit, stimuli = float(signal_power(1.0, repeats.noise)) ** -0.5, len(repeats.means)
-    if not repeats.by_run:
-        return unit, unit * _contrasts(repeats.means), None
-    flat = _contrasts(np.stack(repeats.residuals).reshape(stimuli, -1))
-    return unit, unit * _contrasts(repeats.means), flat @ flat.T * (unit**2 * (1 - 1 / stimuli))
+    """The factor that gives the signal power 1, the means in that unit, and what to take off their Gram matrix.
+
+    With runs, that is the noise's covariance. Without, it is how far each stimulus's noise is above the average.
+    """
+    unit, (stimuli, neurons) = float(signal_power(1.0, repeats.noise)) ** -0.5, repeats.means.shape
+    means = unit * _contrasts(repeats.means)
+    if repeats.by_run:
+        flat = _contrasts(np.stack(repeats.residuals).reshape(stimuli, -1))
+        return unit, means, flat @ flat.T * (unit**2 * (1 - 1 / stimuli))
+    if not repeats.noise or stimuli > _TALL * neurons:
+        return unit, means, None
+    excess = (repeats.variances - repeats.variances.mean()) * unit**2 / (1 - 1 / stimuli)
+    return unit, means, _contrasts(_contrasts(np.diag(excess)).T)
 
 
 def _principal_axes(means: Array, covariance: Array | None) -> tuple[Array, Array, Array]:
@@ -296,6 +314,22 @@ def _draws_by_run(residuals: Array, covariance: Array, count: int, rng: np.rando
 def _grams(noisy: Array, rest: Array) -> Array:
     """Matrices with the eigenvalues of each draw's Gram matrix: among the stimuli if there is a `rest`."""
     return noisy @ noisy.mT + rest if rest.size else noisy.mT @ noisy
+
+
+def _among_neurons(noisy: Array, rest: Array) -> Array:
+    """Each draw's Gram matrix, as far as its k leading eigenvalues go, moved onto the neurons' k axes."""
+    grams, count = _grams(noisy, rest), noisy.shape[2]
+    if not rest.size:
+        return grams
+    values, vectors = np.linalg.eigh(grams)
+    turns = polar(noisy.mT @ vectors[..., -count:])
+    return turns * values[:, None, -count:] @ turns.mT
+
+
+def _uneven_noise(residuals: Array) -> Array:
+    """The covariance between the columns less its mean variance, shrunk because it is itself a noisy estimate."""
+    covariance = residuals.T @ residuals
+    return _OF_UNEVEN * (covariance - np.eye(len(covariance)) * covariance.diagonal().mean())
 
 
 def _denoise(signal: Array, noise: Noise) -> Array:

@@ -1,15 +1,16 @@
 """`sm.corrected_distance` and `sm.corrected_pairwise`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from shapemetrics.analysis.noise.calibration import CalibratedEstimator
 from shapemetrics.analysis.noise.estimator import Cosine, Estimator, PairByPair
 from shapemetrics.analysis.noise.products import FOR_NORM, ProductEstimator
-from shapemetrics.analysis.noise.repeats import as_trials, noise_ratio
+from shapemetrics.analysis.noise.repeats import as_trials
+from shapemetrics.analysis.noise.survey import survey
 from shapemetrics.core.comparer import Comparer
 from shapemetrics.core.distances import Distances
 from shapemetrics.core.matching import Item
@@ -26,7 +27,6 @@ from shapemetrics.support.checks import RandomState, check_number
 from shapemetrics.support.errors import InputError, option_error
 from shapemetrics.support.files import PathLike
 from shapemetrics.support.notes import captured, collected, general, note, summarize, warns_once
-from shapemetrics.support.threads import map_threads
 from shapemetrics.support.types import Array
 
 CORRECTABLE = ("shapes", "grams", "u-centred grams")
@@ -208,33 +208,6 @@ class NoiseProblem(Problem):
 
     def comparer(self, precision: str) -> Comparer:
         return self.estimator
-
-
-class Survey(NamedTuple):
-    """What a first reading finds in one recording."""
-
-    # None where it has too few repeats.
-    ratio: float | None
-    # Of repeats per stimulus. Both are 0 where there are no trials.
-    fewest: int
-    most: int
-    # The fewest runs that any stimulus was in, or 0 where none were given.
-    runs: int
-
-
-def survey(items: Sequence[Item], n_jobs: int | None) -> dict[str, Survey]:
-    """By label. Only those that may hold trials are read."""
-
-    def examine(item: Item) -> Survey:
-        if len(item.shape) != 3:
-            return Survey(None, 0, 0, runs=0)
-        one = as_trials(item.read())
-        counts = [len(repeats) for repeats in one.repeats or ()]
-        runs = [len(np.unique(own)) for own in one.runs or ()]
-        return Survey(noise_ratio(one), min(counts), max(counts), min(runs, default=0))
-
-    with captured():
-        return dict(zip((item.label for item in items), map_threads(examine, items, n_jobs), strict=True))
 
 
 def corrected_problem(

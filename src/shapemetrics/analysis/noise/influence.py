@@ -111,7 +111,7 @@ class Jackknifed(PairByPair):
             return np.bincount(ends[0], values, stimuli) + np.bincount(ends[1], values, stimuli)
 
         if self.estimator.compared == "u-centred grams":
-            return a @ b - by_stimulus(a * b) * (stimuli - 1) / (stimuli - 3)
+            return a @ b - by_stimulus(a * b) * (stimuli - 2) / (stimuli - 3)
         return a @ b - by_stimulus(a * b) - by_stimulus(a) * by_stimulus(b) / math.comb(stimuli - 1, 2)
 
     def cost(self, shape: Shape) -> Cost:

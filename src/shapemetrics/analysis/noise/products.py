@@ -29,6 +29,8 @@ FOR_NORM = 4
 _MOST_SETS = 16
 # The signal's part of ‖K‖² is taken to be at least this.
 _LEAST_RELIABILITY = 1e-3
+# Roots and ranks of noisy squared distances are biased, by up to this share of the correction. Set by simulation.
+_OF_CORRECTION = 0.5
 
 
 class ProductEstimator(Estimator):
@@ -66,7 +68,9 @@ class ProductEstimator(Estimator):
         value = first["vector"] @ second["vector"]
         left_out = [one["others"] @ other["vector"] for one, other in ((first, second), (second, first))]
         variances = [(len(cosines) - 1) * cosines.var() if len(cosines) else 0.0 for cosines in left_out]
-        return Cosine(value, value, *satterthwaite(variances, [len(cosines) - 1 for cosines in left_out]))
+        error, freedom = satterthwaite(variances, [len(cosines) - 1 for cosines in left_out])
+        correction = abs(value * (1 - 1 / (norm(first["vector"]) * norm(second["vector"]))))
+        return Cosine(value, value, error, freedom, _OF_CORRECTION * correction * self._of_distances)
 
     def cost(self, shape: Shape) -> Cost:
         sets, square = min(shape[1], _MOST_SETS) if len(shape) == 3 else 0, 8 * shape[0] ** 2

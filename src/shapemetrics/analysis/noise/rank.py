@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.analysis.noise.corrected import NoiseProblem, corrected_problem, survey
+from shapemetrics.analysis.noise.corrected import NoiseProblem, corrected_problem
 from shapemetrics.analysis.noise.estimator import Cosine, Estimator, satterthwaite, t_quantile
 from shapemetrics.analysis.noise.influence import FOLDS, HEAD, CrossFitted, Jackknifed
 from shapemetrics.analysis.noise.products import FOR_NORM, ProductEstimator
 from shapemetrics.analysis.noise.ranking import Ceiling, Over, Ranking
 from shapemetrics.analysis.noise.repeats import as_trials
+from shapemetrics.analysis.noise.survey import survey
 from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric, check_is_metric, traits_of
 from shapemetrics.core.representation import Representation
@@ -28,8 +29,9 @@ from shapemetrics.support.notes import collected, note, summarize
 from shapemetrics.support.types import Array
 
 _LEAST_STIMULI = 10
-# The share of a pair's `likely_tail` that a test allows for. Set by simulation.
-_OF_TAIL = 0.5
+# What a test over subjects allows for under Procrustes, set by simulation: these shares of the correction and of the
+# `likely_tail`, as far as they differ between two models, and these radians times the noise's share of the power.
+_OF_CORRECTION, _OF_TAIL, _OF_NOISE = 0.6, 0.5, 0.05
 # Distances are known to this many radians, so a smaller difference is none.
 _ROUNDING = 1e-7
 _SCOPES: dict[Over, str] = {
@@ -122,14 +124,14 @@ def solve_ranking(
     with collected() as notes:
         codes = None if over == "subjects" else stimulus_groups(groups, problem.items, _require_stimuli)
         problem, trials, ignored = _settle(problem, over, execution)
-        corrected = corrected_problem(problem, execution, confidence, seed, ranking=True)
+        corrected = corrected_problem(problem, execution, confidence, random_state, ranking=True)
         estimator = corrected.estimator
         assert isinstance(estimator, Estimator)
         distances, outputs = solve_outputs(corrected, replace(execution, part=f"models, {corrected.correction}"))
         _note_copies(distances.hashes)
         cosines = Cosine(*outputs[3:])
         if codes is None:
-            sample = _over_subjects(cosines, estimator)
+            sample = _over_subjects(corrected, cosines, estimator)
         else:
             sample = _over_stimuli(corrected, execution, codes[corrected.order], over, seed)
         ceiling = _ceiling(corrected, execution, trials=trials) if len(problem.rows) > 1 else None
@@ -228,6 +230,8 @@ class _Sample:
     simpler: Array
     # Radians by which each may be biased. Between like models they cancel.
     allowances: Array
+    # Radians by which any difference may be biased.
+    floor: float = 0.0
     # Over stimuli: each group's influence on the cosine, the factor for their variance, and the lowest cosines.
     influences: Array | None = None
     inflation: float = 1.0
@@ -257,10 +261,13 @@ class _Sample:
         return satterthwaite([stimuli, among], [groups - 1, subjects - 1])
 
 
-def _over_subjects(cosines: Cosine, estimator: Estimator) -> _Sample:
+def _over_subjects(problem: NoiseProblem, cosines: Cosine, estimator: Estimator) -> _Sample:
     angles = estimator.angle(cosines.value)
+    simpler = angles + _OF_CORRECTION * (estimator.angle(cosines.simpler) - angles)
     tails = estimator.angle(np.minimum(cosines.value, 1) - cosines.likely_tail) - angles
-    return _Sample("subjects", angles, estimator.angle(cosines.simpler), _OF_TAIL * tails)
+    noise = sum(ratio / (1 + ratio) for ratio in problem.ratios.values()) / len(angles)
+    floor = 0.0 if isinstance(estimator, ProductEstimator) else _OF_NOISE * noise
+    return _Sample("subjects", angles, simpler, _OF_TAIL * tails, floor)
 
 
 def _over_stimuli(problem: NoiseProblem, execution: Execution, codes: Array, over: Over, seed: int) -> _Sample:
@@ -275,7 +282,8 @@ def _over_stimuli(problem: NoiseProblem, execution: Execution, codes: Array, ove
     influenced = replace(problem, estimator=comparer, count=HEAD + int(codes.max()) + 1)
     outputs = solve_outputs(influenced, replace(execution, part=part))[1]
     angles, simpler = np.arccos(np.clip(outputs[:2], -1, 1))
-    return _Sample(over, angles, simpler, outputs[2], np.moveaxis(outputs[HEAD:], 0, 2), comparer.inflation, outputs[3])
+    influences = np.moveaxis(outputs[HEAD:], 0, 2)
+    return _Sample(over, angles, simpler, outputs[2], 0.0, influences, comparer.inflation, lowest=outputs[3])
 
 
 def _intervals(sample: _Sample, cosines: Cosine, estimator: Estimator) -> tuple[Array, Array]:
@@ -315,7 +323,7 @@ def _differences(sample: _Sample, values: Array, confidence: float) -> Array:
         tested, simpler, allowance = (
             (array[:, [row]] - array).mean(axis=0) for array in (sample.angles, sample.simpler, sample.allowances)
         )
-        slack, value = np.abs(tested - simpler) + np.abs(allowance) + _ROUNDING, values[row] - values
+        slack, value = np.abs(tested - simpler) + np.abs(allowance) + sample.floor + _ROUNDING, values[row] - values
         margin = t_quantile(freedom, confidence) * error + slack
         excess = np.maximum(np.abs(tested) - slack, 0) * (tested * value > 0)
         pvalues = 2 * stdtr(freedom, -excess / np.maximum(error, _ROUNDING))

@@ -1,9 +1,11 @@
 """A recording's repeats, split into the mean response to each stimulus and the noise around it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from shapemetrics.core.matching import Item
 from shapemetrics.core.representation import Representation
 from shapemetrics.metrics.methods.ground import require_variance
 from shapemetrics.numerics.linalg import EPS, scaled_norm
@@ -51,6 +53,36 @@ def as_trials(recording: Representation) -> Representation:
     if recording.repeats is not None or recording.values.ndim != 3:
         return recording
     return replace(recording, values=recording.values.mean(axis=1), repeats=tuple(recording.values))
+
+
+def keep_trials(recording: Representation, kept: Array) -> Representation:
+    """The recording with only these trials, by their places among those of all stimuli in turn."""
+    assert recording.repeats is not None
+    ends = np.searchsorted(kept := np.sort(kept), np.cumsum([len(repeats) for repeats in recording.repeats]))
+    trials, counts = np.concatenate(recording.repeats)[kept], np.diff(ends, prepend=0)
+    runs = None if recording.runs is None else tuple(np.split(np.concatenate(recording.runs)[kept], ends[:-1]))
+    means = np.add.reduceat(trials, ends - counts) / counts[:, None]
+    return replace(recording, values=means, repeats=tuple(np.split(trials, ends[:-1])), runs=runs)
+
+
+def some_trials(item: Item, counts: Array, rng: np.random.Generator) -> Item:
+    """The item for this many repeats of each stimulus, drawn without replacement.
+
+    All stimuli keep the same runs as far as they can, or without runs the same places among their repeats. So a drift
+    that they share stays shared, and centring still removes it.
+    """
+    shape = (item.shape[0], int(counts.max()), item.shape[2])
+    return item.derived(partial(_some_trials, counts=counts, seed=int(rng.integers(2**63))), shape)
+
+
+def _some_trials(recording: Representation, counts: Array, seed: int) -> Representation:
+    recording, rng = as_trials(recording), np.random.default_rng(seed)
+    sizes = np.array([len(repeats) for repeats in recording.repeats or ()])
+    stimulus = np.repeat(np.arange(len(sizes)), sizes)
+    place = np.arange(len(stimulus)) - (np.cumsum(sizes) - sizes)[stimulus]
+    run = place if recording.runs is None else np.concatenate(recording.runs)
+    ranked = np.lexsort((rng.random(sizes.max())[place], rng.random(run.max() + 1)[run], stimulus))
+    return keep_trials(recording, ranked[place < counts[stimulus]])
 
 
 def trials_of(recording: Representation, least: int, purpose: str) -> tuple[Array, ...]:

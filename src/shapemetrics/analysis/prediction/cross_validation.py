@@ -16,7 +16,7 @@ from shapemetrics.analysis.covariates import (
     level_codes,
     one_column,
 )
-from shapemetrics.analysis.matrix import as_distances, power_of_two
+from shapemetrics.analysis.matrix import as_metric, power_of_two
 from shapemetrics.analysis.prediction.ridge import fit_and_predict
 from shapemetrics.core.distances import Distances
 from shapemetrics.core.result import Result, ResultTable
@@ -121,7 +121,7 @@ def predict(
     >>> sm.predict(sm.pairwise(networks), ["V1", "V4"] * 6, groups=np.arange(12) // 2)
     <Prediction of 12: accuracy 1.000, chance 0.500>
     """
-    distances = as_distances(D)
+    distances = as_metric(D, "So the score may be lower than the data allow.")
     if len(distances) < _MIN_NETWORKS:
         raise InputError(f"There are {len(distances)} networks, but cross-validation needs at least {_MIN_NETWORKS}.")
     wanted = _read_target(target, task, distances)

@@ -1,13 +1,20 @@
-"""The flags that ask for held-out distances or for intervals."""
+"""The flags that choose what is estimated: plain, held-out, corrected or subsampled distances, and their intervals."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import numpy as np
 from cyclopts import Parameter
 
+from shapemetrics.analysis.inference.chance import Variant, chance_level
+from shapemetrics.analysis.inference.subsample import N_SUBSETS, equal_counts, solve_subsets
 from shapemetrics.analysis.intervals.pairwise import solve_intervals
+from shapemetrics.analysis.noise.corrected import NoiseProblem, check_correctable, corrected_problem, solve_corrected
+from shapemetrics.cli.cautions import with_chance, with_noise_ratios
 from shapemetrics.core.distances import Distances
+from shapemetrics.engine.draws import root_seed
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.folds import deal_stimuli, hold_out, solve_folds
 from shapemetrics.engine.forecast import Forecast, forecast
@@ -16,6 +23,8 @@ from shapemetrics.engine.run import solve
 from shapemetrics.sources.options import Options
 from shapemetrics.sources.read import labels_in_file
 from shapemetrics.support.errors import InputError
+from shapemetrics.support.notes import captured
+from shapemetrics.support.types import Array
 
 
 @Parameter(name="*", group="Uncertainty")
@@ -24,52 +33,114 @@ class UncertaintyFlags:
     """
     Parameters
     ----------
+    correct_noise
+        Estimate the distances without trial noise, with intervals over trials. For procrustes and cka.
+    equal_counts
+        Average over random subsets in which all recordings have equally many neurons and repeats.
     folds
         Give held-out distances, averaged over this many folds of the stimuli.
     intervals
-        Also write bounds on every distance, as distances_low.csv and distances_high.csv. For trials, print the
-        noise floor too.
+        Also write bounds on every distance, over stimuli, as distances_low.csv and distances_high.csv. For trials,
+        print the noise floor too.
     confidence
         Of the intervals (default 0.95).
     stimulus_groups
         For --folds or --intervals, where rows are not independent: a file that names each row's group, in order.
         By default, the time bins or tokens of one stimulus are a group.
+    chance
+        Find the distance to expect with the stimuli shuffled, however long that takes. By default it gets a tenth
+        of the run's time, or a second if that is more.
     """
 
+    correct_noise: bool = False
+    equal_counts: bool = False
     folds: int | None = None
     intervals: bool = False
     confidence: float | None = None
     stimulus_groups: Path | None = None
+    chance: Annotated[bool | None, Parameter(negative="--no-chance")] = None
 
     def solve(self, problem: Problem, execution: Execution, random_state: int) -> Distances:
-        groups = self._groups()
-        if self.intervals:
-            confidence = 0.95 if self.confidence is None else self.confidence
-            return solve_intervals(problem, execution, confidence=confidence, groups=groups, random_state=random_state)
-        if self.folds is not None:
-            return solve_folds(problem, execution, self.folds, groups, random_state)
-        return solve(problem, execution)
+        """The distances that were asked for, with their chance level, and the noise ratios of any trials."""
+        groups, seed = self._groups(execution), root_seed(random_state)
+        variant: Variant | None = None
+        if self.correct_noise:
+            problem = corrected = self._corrected(problem, execution, random_state)
+            result = solve_corrected(corrected, execution)
+        elif self.equal_counts:
+            problem, subsets = equal_counts(problem, None, equal_trials=True, n_jobs=execution.n_jobs)
+            result, variant = solve_subsets(problem, subsets, N_SUBSETS, execution, seed), subsets.at_random
+        elif self.intervals:
+            result = solve_intervals(
+                problem, execution, confidence=self._confidence, groups=groups, random_state=random_state
+            )
+        elif self.folds is not None:
+            result = solve_folds(problem, execution, self.folds, groups, random_state)
+            with captured():
+                variant = partial(_one_fold, deal_stimuli(problem, self.folds, groups, random_state))
+        else:
+            result = solve(problem, execution)
+        if not self.correct_noise:
+            result = with_noise_ratios(result, problem, execution)
+        if self.chance is False:
+            return result
+        return with_chance(result, chance_level(problem, execution, seed, hurry=not self.chance, variant=variant))
 
-    def forecast(self, problem: Problem, execution: Execution) -> Forecast:
-        groups = self._groups()
+    def forecast(self, problem: Problem, execution: Execution, random_state: int) -> Forecast:
+        groups = self._groups(execution)
         if self.intervals:
             raise InputError("--dry-run cannot time --intervals. Time them on a few of the recordings instead.")
-        if self.folds is None:
+        if self.correct_noise:
+            corrected = self._corrected(problem, execution, random_state)
+            return forecast(corrected, replace(execution, part=corrected.correction))
+        if self.equal_counts:
+            problem, subsets = equal_counts(problem, None, equal_trials=True, n_jobs=execution.n_jobs)
+            first, times = subsets.drawn(problem, 0, 0), N_SUBSETS
+        elif self.folds is None:
             return forecast(problem, execution)
-        if execution.reuse is not None:
+        elif execution.reuse is not None:
             raise InputError("--dry-run with --folds times a whole run, and cannot count --reuse in. Drop one.")
-        first = hold_out(problem, deal_stimuli(problem, self.folds, groups, 0) == 0)
+        else:
+            first, times = hold_out(problem, deal_stimuli(problem, self.folds, groups, 0) == 0), self.folds
         one = forecast(first, replace(execution, checkpoint=None))
-        return replace(one, seconds=one.seconds * self.folds, checkpoint=one.checkpoint * self.folds)
+        return replace(one, seconds=one.seconds * times, checkpoint=one.checkpoint * times)
 
-    def _groups(self) -> Any:
+    @property
+    def _confidence(self) -> float:
+        return 0.95 if self.confidence is None else self.confidence
+
+    def _corrected(self, problem: Problem, execution: Execution, random_state: int) -> NoiseProblem:
+        check_correctable(problem.metric)
+        if all(len(item.shape) == 2 for item in problem.items):
+            raise InputError(
+                "--correct-noise needs single trials, but every recording has one row per stimulus. Say which "
+                "stimulus each trial showed with --conditions, or name the axis of repeats with --axes."
+            )
+        return corrected_problem(problem, execution, self._confidence, random_state)
+
+    def _groups(self, execution: Execution) -> Any:
         """Check the flags against each other, and read any groups."""
         if self.intervals and self.folds is not None:
             raise InputError("--intervals holds out stimuli by itself, so it does not go with --folds. Drop one.")
-        if self.confidence is not None and not self.intervals:
-            raise InputError("--confidence applies to --intervals. Add that flag, or drop this one.")
+        asked = {
+            "--correct-noise": self.correct_noise,
+            "--equal-counts": self.equal_counts,
+            "--intervals": self.intervals,
+            "--folds": self.folds is not None,
+        }
+        if len(both := [flag for flag, given in asked.items() if given]) > 1:
+            own = " It gives intervals over trials, and allows for unequal repeats, by itself." * self.correct_noise
+            raise InputError(f"{both[0]} does not go with {both[1]}.{own} Drop one.")
+        if self.equal_counts and execution.reuse is not None:
+            raise InputError("--equal-counts depends on the smallest recording, so it cannot use --reuse. Drop one.")
+        if self.confidence is not None and not (self.intervals or self.correct_noise):
+            raise InputError("--confidence applies to --intervals or --correct-noise. Add one, or drop it.")
         if self.stimulus_groups is None:
             return None
         if not self.intervals and self.folds is None:
             raise InputError("--stimulus-groups applies to --folds or --intervals. Add one, or drop it.")
         return labels_in_file(self.stimulus_groups.expanduser(), Options())
+
+
+def _one_fold(fold_of: Array, problem: Problem, rng: np.random.Generator) -> Problem:
+    return hold_out(problem, fold_of == rng.choice(fold_of))
