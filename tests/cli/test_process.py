@@ -11,7 +11,7 @@ import pytest
 
 from shapemetrics.cli.main import main
 
-COMPARE = ["compare", "data", "--out", "out", "--no-report", "--no-chance"]
+COMPARE = ["compare", "data", "--out", "out", "--no-chance", "--no-report"]
 HOLDER = """
 import sys
 from pathlib import Path
