@@ -13,7 +13,7 @@ from benchmarks import populations as sim
 from benchmarks.populations import judged, simulate
 from benchmarks.timing import best_time, main, print_table, verdict
 
-SEED = 1100
+SEED = 1200
 HARD_SHAPES = ((12, 200), (30, 25), (30, 200), (80, 50))
 PROTOTYPE = Path(__file__).parents[2] / "shared" / "prototypes" / "noise.py"
 
@@ -139,6 +139,38 @@ def spiking_family(times):
     )
 
 
+def awkward(rng, kind, shape):
+    """Designs that each broke an earlier form of the methods."""
+    stimuli, neurons, repeats = shape
+    signals = sim.pair_of_signals(rng, shape, rng.choice([0, 0.4, 0.9, 1.3]), slow=False)
+    pair = [
+        sim.record(rng, Z, repeats, 0.5, "run" if "correlated" in kind else "corr").responses.reshape(
+            -1, repeats, neurons
+        )
+        for Z in signals
+    ]
+    size = (repeats / stimuli / neurons) ** 0.5
+    if kind == "shared factors":
+        factors = rng.normal(size=(stimuli, repeats, 5))
+        pair = [one + 0.25 * size * factors @ rng.normal(size=(5, neurons)) for one in pair]
+    if "missing" in kind:
+        pair = [one + size * rng.normal(size=(repeats, neurons)) for one in pair]
+    kept = [rng.permutation(stimuli * repeats) >= ("missing" in kind) for _ in pair]
+    stimulus, run = np.divmod(np.arange(stimuli * repeats), repeats)
+    X, Y = (
+        sm.Trials(one.reshape(-1, neurons)[own], stimulus[own], runs=run[own] if "runs" in kind else None)
+        for one, own in zip(pair, kept, strict=True)
+    )
+    for metric in (sm.Procrustes(), sm.CKA()):
+        yield {"kind": kind, "shape": " × ".join(map(str, shape)), **score(rng, X, Y, signals, metric)}
+
+
+def awkward_designs(times):
+    kinds = ("runs", "runs, correlated", "one trial missing", "runs, correlated, one trial missing", "shared factors")
+    cases = list(product(kinds, ((12, 100, 6), (40, 40, 5), (120, 12, 5)))) * 15 * times
+    summarize("Runs, missing trials and shared noise", simulate(awkward, cases, SEED + 3), ["metric", "kind", "shape"])
+
+
 def speed():
     """Beside a plain implementation, which does all of a pair's work for that pair."""
     plain = runpy.run_path(str(PROTOTYPE)) if PROTOTYPE.exists() else None
@@ -168,6 +200,7 @@ def run(full):
     accuracy(4 if full else 1)
     hard_family(12 if full else 2)
     spiking_family(4 if full else 1)
+    awkward_designs(4 if full else 1)
     speed()
 
 

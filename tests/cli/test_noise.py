@@ -49,7 +49,7 @@ def test_correct_noise(compare, tmp_path):
     [
         (subjects(3, ratio=0.02), (), []),
         (SUBJECTS, (), ["Use --correct-noise to remove it"]),
-        (SUBJECTS, ("--metric", "rsa"), ["Use --correct-noise, with the default procrustes or cka, to"]),
+        (SUBJECTS, ("--metric", "rsa"), ["Use --correct-noise (under procrustes or cka) to"]),
         (UNEQUAL, (), ["Use --correct-noise to", "from 2 to 5 repeats", "--correct-noise or --equal-counts"]),
         (UNEQUAL, ("--equal-counts",), ["Use --correct-noise to"]),
         (UNEQUAL, ("--metric", "gaussian", "--no-chance"), ["Use --equal-counts"]),
@@ -57,9 +57,12 @@ def test_correct_noise(compare, tmp_path):
 )
 def test_noise_is_reported_unasked(compare, arrays, flags, warnings):
     outcome, D = compare(arrays, *TRIALS, *flags)
-    assert list(D.details["noise_ratio"].values()) == pytest.approx(
-        list(sm.corrected_pairwise(arrays).details["noise_ratio"].values())
-    )
+    ratios = sm.corrected_pairwise(arrays).details["noise_ratio"]
+    if "--equal-counts" in flags:
+        # They are those of the subsets, which have 2 of the 5 repeats.
+        assert D.details["noise_ratio"]["many"] > 1.3 * ratios["many"]
+    else:
+        assert D.details["noise_ratio"] == pytest.approx(ratios)
     assert all(text in outcome.err and text in " ".join(D.warnings) for text in warnings)
     assert ("--correct-noise" in outcome.err, "Stimuli have from" in outcome.err) == (
         any("--correct-noise" in text for text in warnings),
@@ -131,6 +134,20 @@ def test_white_noise_warns_and_reuse_does_not_pass_that_on(compare):
     related = dict(zip("defgh", signals(5, 10, 200), strict=True))
     outcome, D = compare(arrays | related, "--chance", "--reuse", "out")
     assert (outcome.err, D.warnings, D.details["reused"]) == ("", (), 3)
+
+
+def test_too_few_stimuli_to_shuffle_give_no_false_alarm(compare):
+    X = signals(1, 3, 2)[0]
+    outcome, D = compare({"a": X, "b": 2 * X})
+    assert (outcome.err, D.details["chance"]["pvalue"]) == ("", None)
+
+
+def test_repeats_that_are_unequal_in_the_same_way_are_not_sent_to_equal_counts(compare):
+    arrays = subjects(2, ratio=0.01)
+    for trials in arrays.values():
+        trials[0, 1:] = np.nan
+    err = compare(arrays, *TRIALS, "--nan-padded")[0].err
+    assert ("--correct-noise (without the stimuli that have a single trial)" in err, "--equal" in err) == (True, False)
 
 
 def test_the_p_value_is_uniform_among_unrelated_recordings():

@@ -24,27 +24,32 @@ def with_noise_ratios(result: Distances, problem: Problem, execution: Execution)
     found = {label: one for label, one in found.items() if one.most}
     if ratios := {label: one.ratio for label, one in found.items() if one.ratio is not None}:
         result = replace(result, details=result.details | Details(noise_ratio=ratios))
-    other_metric = "" if traits.angle_between in CORRECTABLE else ", with the default procrustes or cka,"
+    fewest, most = (
+        min((one.fewest for one in found.values()), default=0),
+        max((one.most for one in found.values()), default=0),
+    )
+    correct = "--correct-noise" + ("" if traits.angle_between in CORRECTABLE else " (under procrustes or cka)")
+    correct += " (without the stimuli that have a single trial)" * (fewest == 1)
     # A metric of single trials is meant to measure their noise.
     of_means = traits.takes != "trials"
     if of_means and (noisy := [label for label, ratio in ratios.items() if ratio > _HIGH_RATIO]):
         result = _warned(
             result,
             f"Trial noise stays in the means, with up to {max(ratios.values()):.2g} times the signal's power. It parts "
-            f"recordings that are alike, and makes unrelated ones look alike. Use --correct-noise{other_metric} to "
-            "remove it.",
+            f"recordings that are alike, and makes unrelated ones look alike. Use {correct} to remove it.",
             noisy,
         )
-    most = max((one.most for one in found.values()), default=0)
-    if "n_trials" not in result.details and (fewer := [label for label, one in found.items() if one.fewest < most]):
-        corrected = f"--correct-noise{other_metric} or " * of_means
-        result = _warned(
-            result,
-            f"Stimuli have from {min(one.fewest for one in found.values()):,} to {most:,} repeats. Fewer repeats leave "
-            f"more noise, which alone can set a recording apart. Use {corrected}--equal-counts.",
-            fewer,
-        )
-    return result
+    if len({one.design for one in found.values()}) > 1:
+        effect = f"can set a recording apart. Use {f'{correct} or ' * of_means}--equal-counts"
+    elif fewest < most and of_means:
+        effect = f"makes recordings look alike where it falls on the same stimuli, as here. Use {correct}"
+    else:
+        return result
+    return _warned(
+        result,
+        f"Stimuli have from {fewest:,} to {most:,} repeats. Fewer repeats leave more noise, which alone {effect}.",
+        (label for label, one in found.items() if one.fewest < most),
+    )
 
 
 def with_chance(result: Distances, chance: Chance | None) -> Distances:

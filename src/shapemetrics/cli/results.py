@@ -163,10 +163,10 @@ def print_summary(result: Distances, written: list[Path], *, chance_was_due: boo
             f"  noise floor {np.median(floors):#.3g} (the median; from {min(floors):#.3g} to {max(floors):#.3g}): "
             "the distance between two halves of one recording's trials"
         )
-    if ratios := details.get("noise_ratio"):
-        _print_ratios(dict(zip(display_labels(tuple(ratios), 50), ratios.values(), strict=True)))
     if "reused" in details:
         print(f"  {counted(details['reused'], 'pair')} taken over from earlier work")
+    if ratios := details.get("noise_ratio"):
+        _print_ratios(dict(zip(display_labels(tuple(ratios), 50), ratios.values(), strict=True)))
     print("Wrote", ", ".join(map(str, written)))
 
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 import shapemetrics as sm
 from shapemetrics.analysis.noise.calibration import denoised_map
-from shapemetrics.analysis.noise.repeats import split_repeats
+from shapemetrics.analysis.noise.repeats import noise_ratio, split_repeats
 from shapemetrics.core.representation import represent
 from tests.analysis.noise.helpers import cka_cosine, record, signals, subjects, u_centred, unit
 from tests.samples import rotation
@@ -32,22 +32,45 @@ def test_the_noise_ratio():
     X, Y = subjects(2).values()
     centred = X - X.mean(axis=0)
     noise = centred.var(axis=1, ddof=1).sum() / 5
-    counts = np.arange(12) % 4 + 2
+    # Too few stimuli have a second repeat for its offset to be fitted.
+    Y, counts = Y[:5], np.array([1, 3, 1, 5, 1])
     means = np.array([Y[k, :count].mean(axis=0) for k, count in enumerate(counts)])
-    uneven = (1 - 1 / 12) * sum(Y[k, :count].var(axis=0, ddof=1).sum() / count for k, count in enumerate(counts))
-    expected = noise / ((centred.mean(axis=1) ** 2).sum() - noise), uneven / (12 * means.var(axis=0).sum() - uneven)
-    assert sm.corrected_distance(X, ragged(Y, counts)).noise_ratio == pytest.approx(expected)
+    variances = np.array([Y[k, : counts[k]].var(axis=0, ddof=1).sum() for k in (1, 3)])
+    uneven = (1 - 1 / 5) * (variances @ [1 / 3, 1 / 5] + 3 * variances.mean())
+    expected = noise / ((centred.mean(axis=1) ** 2).sum() - noise), uneven / (5 * means.var(axis=0).sum() - uneven)
+    assert [noise_ratio(represent(one, "")) for one in (sm.Trials(X), ragged(Y, counts))] == pytest.approx(expected)
+    assert sm.corrected_distance(X, X.mean(axis=1)).noise_ratio == pytest.approx((expected[0], 0))
+
+
+@pytest.mark.parametrize("runs", [False, True])
+def test_offsets_of_repeats_are_not_noise_where_trials_are_missing(runs):
+    """Exactly so, whatever their size. And the noise that is left is rated without bias."""
+    signal, counts = signals(1, 12, 2000)[0], np.array([6, 7, 8, 8] * 3 if runs else [2, 3, 5, 8] * 2 + [8] * 4)
+    trials, kept = record(signal, 8), np.arange(8) < counts[:, None]
+    offsets = 30 * np.random.default_rng(0).normal(size=(8, 2000))
+    clean, shifted = (
+        split_repeats(
+            represent(sm.Trials(one[kept], kept.nonzero()[0], runs=kept.nonzero()[1] if runs else None), ""), ""
+        )
+        for one in (trials, trials + offsets)
+    )
+    np.testing.assert_allclose(shifted.means, clean.means, atol=1e-9)
+    assert shifted.ratio == pytest.approx(clean.ratio)
+    assert clean.ratio == pytest.approx(np.vdot(clean.means, signal) ** -2 - 1, rel=0.05)
 
 
 @pytest.mark.parametrize(("neurons", "runs"), [(4, False), (8, False), (30, False), (4, True), (30, True)])
 def test_the_denoised_map(neurons, runs):
     trials = record(signals(1, 12, neurons)[0], sizes=np.linspace(0.5, 2, 12))
+    trials[1::2] += runs * (trials[::2] - trials[::2].mean(axis=1, keepdims=True))
     trials -= trials.mean(axis=0)
     means, centring = trials.mean(axis=1), np.eye(12) - 1 / 12
     residuals = (trials - means[:, None]).reshape(12, -1) / 20**0.5
     noise, uneven = residuals @ residuals.T, 0
     if runs:
-        uneven = noise
+        diagonal = centring @ np.diag(np.diag(noise)) @ centring * 12 / 11
+        doubt = np.trace(noise) ** 2 * 10 / 11 / (4 * neurons) / ((noise - diagonal) ** 2).sum()
+        uneven = noise + doubt * (diagonal - noise)
     elif neurons > 4:
         uneven = centring @ np.diag(np.diag(noise) - np.diag(noise).mean()) @ centring * 12 / 11
     # Taking 9 off the constant vector puts it last.
@@ -116,6 +139,28 @@ def test_runs_remove_the_noise_that_they_share():
 
     shares = [simulated(sm.Procrustes(), lambda seed: make(seed, runs))[0] for runs in (range(6), None)]  # noqa: B023
     assert shares[0] < 0.5 < shares[1]
+
+
+def test_runs_do_no_harm_where_stimuli_outnumber_what_their_covariance_is_found_from():
+    def make(seed):
+        truth = signals(2, 60, 6, 0.3, seed)
+        return *(sm.Trials(record(one, 3, seed=2 * seed + k), runs=range(3)) for k, one in enumerate(truth)), truth
+
+    share, covered = simulated(sm.Procrustes(), make)
+    assert share < 0.5
+    assert covered > 0.8
+
+
+@both
+def test_noise_that_two_areas_share_is_not_taken_for_signal(metric):
+    def make(seed):
+        truth, rng = signals(2, 40, 20, 3, seed), np.random.default_rng(seed)
+        shared = 0.03 * rng.normal(size=(40, 6, 2)) @ rng.normal(size=(2, 1, 2, 20))
+        return *(record(one, 6, 0.1, seed=2 * seed + k) + shared[k] for k, one in enumerate(truth)), truth
+
+    share, covered = simulated(metric, make)
+    assert share < 0.65
+    assert covered > 0.8
 
 
 def test_a_low_rank_signal_is_not_drawn_to_a_wide_model_by_uneven_noise():
@@ -208,7 +253,8 @@ def test_format_version_2_is_only_for_corrected_distances_and_opens_whole(tmp_pa
             assert file["format_version"] == version
     D = sm.load_distances(Path(__file__).parents[2] / "engine/formats/distances-v2.npz")
     assert (D.kind, D.metric, D.hashes, D.details["confidence"]) == ("corrected", sm.CKA(), fresh.hashes, 0.95)
-    np.testing.assert_allclose(matrices(D), matrices(fresh), atol=1e-9)
+    assert (D["a", "b"], D.low[0, 1], D["c", "b"]) == pytest.approx((1.16221898, 1.02998469, 1.23039505))
+    assert D.high[0, 1] > D["a", "b"]
     assert D.details["noise_ratio"] == pytest.approx(fresh.details["noise_ratio"])
 
 
@@ -251,7 +297,7 @@ X, Y = subjects(2).values()
         (X, Y[:, :3], {"metric": sm.CKA()}, "'Y' has as few as 3 repeats .* needs 4"),
         (sm.Trials(X, runs=[0] * 5), Y, {}, "as few as 1 run"),
         (ragged(X, 1 + (np.arange(12) > 0)), Y, {}, "of the stimuli 0, but"),
-        (sm.Trials(X.reshape(60, 8), np.arange(60) // 5, runs=np.arange(60) % 6), Y, {}, "some lack the stimuli"),
+        (sm.Trials(X.reshape(60, 8), np.arange(60) // 5, runs=np.arange(60) % 7), Y, {}, "a quarter lack the stimuli"),
         (X[:4], Y[:4], {}, "needs 5 stimuli, but there are 4"),
         (X, Y[..., None], {}, "Reshape it"),
         (0 * X, Y, {}, "'X'"),

@@ -28,7 +28,7 @@ def test_over_subjects_it_is_a_paired_t_test_of_corrected_distances():
         assert found.pvalue == pytest.approx(test.pvalue, rel=1e-4)
     table = ranking.differences().sort_values("pvalue")
     np.testing.assert_allclose(table.adjusted_pvalue, np.maximum.accumulate(table.pvalue * [3, 2, 1]).clip(0, 1))
-    between = np.mean([cka_cosine(*pair) for pair in itertools.combinations(SUBJECTS.values(), 2)])
+    between = np.cos(sm.corrected_pairwise(SUBJECTS, sm.CKA()).values[np.triu_indices(5, 1)]).mean()
     assert ranking.ceiling.low < ranking.ceiling.value == pytest.approx(np.arccos(between**0.5))
     assert ranking.ceiling.value < ranking.ceiling.high
 

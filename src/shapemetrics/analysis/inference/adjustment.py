@@ -141,7 +141,7 @@ class AdjustedModel:
         if min(residual, self._left) < -self._rounding or self.total <= 0 < self._left - self._rounding:
             raise InputError(
                 "These distances are so far from Euclidean that a sum of squares is negative, and F has no meaning. "
-                "Pass their square roots, np.sqrt(D), or adjust for less."
+                "Adjust for less, or pass their square roots, np.sqrt(D), unless they were corrected for noise."
             )
         if self._left <= self._rounding:
             raise option_error("adjust", f"leaves no variation among the {noun} for the factor to account for.")

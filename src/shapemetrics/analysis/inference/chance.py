@@ -26,8 +26,8 @@ Variant = Callable[[Problem, np.random.Generator], Problem]
 _MOST_PAIRS = 40
 # In all, and the least for each pair.
 _SHUFFLES, _PER_PAIR = 78, 2
-# Fewer shuffles than this, in all, give no p-value.
-_FOR_PVALUE = 19
+# Fewer shuffles than this, in all, give no p-value. Nor do stimuli so few that shuffles often restore their order.
+_FOR_PVALUE, _ORDERS_FOR_PVALUE = 19, 200
 _RESAMPLES = 9999
 # The time allowed: this share of the run's, or this many seconds if that is more.
 _SHARE, _LEAST_SECONDS = 0.08, 0.8
@@ -62,11 +62,12 @@ def chance_level(
         for (number, shuffle), outcome in resample(tasks(), quiet, refused=lambda key, error: None):
             found[number][shuffle] = float(outcome.values[0, 0])
     rows = [np.array([row[k] for k in sorted(row)]) for _, row in sorted(found.items()) if 0 in row and len(row) > 1]
-    return _summarize(rows, stream(seed, "resamples")) if rows else None
+    orders = math.prod(math.factorial(min(len(block), 6)) for block in blocks) ** len(rows)
+    return _summarize(rows, orders, stream(seed, "resamples")) if rows else None
 
 
 def is_no_better(chance: Chance) -> bool:
-    """Whether the distances fail to beat chance. Shuffles are few only on large data, where they vary little."""
+    """Whether the distances fail to beat chance. Without a p-value it goes by their size."""
     if chance["pvalue"] is None:
         return chance["observed"] >= 0.98 * chance["distance"]
     return chance["pvalue"] > 0.05
@@ -118,11 +119,11 @@ def _draws(
         yield Draw((number, shuffle), variant(problem, stream(seed, "variant")) if variant else problem)
 
 
-def _summarize(rows: list[Array], rng: np.random.Generator) -> Chance:
+def _summarize(rows: list[Array], orders: int, rng: np.random.Generator) -> Chance:
     """From each pair's distances, the true one first. Between unrelated recordings any could have been the true one."""
     observed, shuffles = float(np.mean([row[0] for row in rows])), sum(len(row) - 1 for row in rows)
     pvalue = None
-    if shuffles >= _FOR_PVALUE:
+    if shuffles >= _FOR_PVALUE and orders >= _ORDERS_FOR_PVALUE:
         null = rows[0][1:] if len(rows) == 1 else np.mean([rng.choice(row, _RESAMPLES) for row in rows], axis=0)
         pvalue = (1 + int(np.count_nonzero(null <= observed + TIE * null.max()))) / (1 + len(null))
     distance = float(np.mean([row[1:].mean() for row in rows]))

@@ -43,10 +43,14 @@ _LEVER = 0.005
 _OF_CORRECTION, _OF_NOISE = 0.3, 0.05
 # The standard errors of the noise power by which a faint tail may be overrated: for an interval, and for a test.
 _TAIL_ERRORS = (4, 2)
+# A tail can also be underrated, by this share of that.
+_EITHER_WAY = 0.35
 # How much is believed of the differences in noise between directions among the neurons.
 _OF_UNEVEN = 0.6
 # With more than this many stimuli per neuron, no one stimulus's noise stands out among the eigenvalues.
 _TALL = 2
+# Covariances between stimuli of which less is believed than this are left out.
+_LEAST_BELIEF = 0.05
 
 
 class Noise(NamedTuple):
@@ -119,7 +123,7 @@ def fit_side(repeats: Repeats, seed: int) -> Side:
     All recordings combine their residuals with the same random weights. Those of separate sessions still get
     independent noise, while those that were recorded together keep the noise that they share.
     """
-    unit, means, covariance = _in_contrasts(repeats)
+    unit, means, covariance, belief = _in_contrasts(repeats)
     values, axes, neuron_axes = _principal_axes(means, covariance)
     spectrum = _simplex(values, 1.0)
     denoised, ratio = _scaled(axes, spectrum), np.array(repeats.ratio)
@@ -131,11 +135,11 @@ def fit_side(repeats: Repeats, seed: int) -> Side:
     per_step = 4 if len(means) < 20 else 1
     count, rng = DRAWS + _SPECTRUM_STEPS * per_step, stream(seed, "weights")
     residuals, estimates = [unit * part for part in repeats.residuals], covariance
-    if covariance is None or not repeats.by_run:
+    if covariance is None or not belief:
         draws, powers, error = _independent_draws(residuals, repeats, count, rng)
         removed = np.zeros(count)
     else:
-        draws, estimates = _draws_by_run(np.stack(residuals), covariance, count, rng)
+        draws, estimates = _draws_by_run(np.stack(residuals), covariance, belief, count, rng)
         powers = removed = np.trace(estimates, axis1=1, axis2=2)
         error = math.sqrt(np.mean((powers - np.einsum("dij,dij->d", draws, draws)) ** 2))
     # Noisy neurons, and noise that neurons share, have principal axes of their own. A signal that lay along those would
@@ -161,7 +165,7 @@ def fit_side(repeats: Repeats, seed: int) -> Side:
 
 def denoised_map(repeats: Repeats) -> Array:
     """Stimuli × axes, at unit norm."""
-    values, axes, _ = _principal_axes(*_in_contrasts(repeats)[1:])
+    values, axes, _ = _principal_axes(*_in_contrasts(repeats)[1:3])
     denoised = _scaled(axes, _simplex(values, 1.0))
     return _reflect(np.vstack([denoised, np.zeros(denoised.shape[1])]))
 
@@ -194,7 +198,8 @@ def calibrate(x: Side, y: Side) -> Cosine:
     noisy_share = np.mean([side.ratio / (1 + side.ratio) for side in (x, y)])
     bias = _OF_CORRECTION * abs(min(cosine, 1) - observed) + _OF_NOISE * noisy_share
     tail, likely_tail = np.maximum(true - np.minimum(_thinned(x, b), _thinned(y, a)), 0)
-    return Cosine(cosine, observed, error, DRAWS - 1, bias, tail / min(slope, 1), likely_tail)
+    tail /= min(slope, 1)
+    return Cosine(cosine, observed, error, DRAWS - 1, bias + _EITHER_WAY * tail, (1 - _EITHER_WAY) * tail, likely_tail)
 
 
 def _scaled(axes: Array, spectrum: Array) -> Array:
@@ -215,20 +220,30 @@ def _contrasts(matrix: Array) -> Array:
     return _reflect(matrix)[..., :-1, :]
 
 
-def _in_contrasts(repeats: Repeats) -> tuple[float, Array, Array | None]:
+def _in_contrasts(repeats: Repeats) -> tuple[float, Array, Array | None, float]:
     """The factor that gives the signal power 1, the means in that unit, and what to take off their Gram matrix.
 
     With runs, that is the noise's covariance. Without, it is how far each stimulus's noise is above the average.
+    The last number is how much is believed of the covariances between stimuli, which is 0 without runs.
     """
     unit, (stimuli, neurons) = float(signal_power(1.0, repeats.noise)) ** -0.5, repeats.means.shape
     means = unit * _contrasts(repeats.means)
+    variances = repeats.variances * unit**2 / (1 - 1 / stimuli)
     if repeats.by_run:
         flat = _contrasts(np.stack(repeats.residuals).reshape(stimuli, -1))
-        return unit, means, flat @ flat.T * (unit**2 * (1 - 1 / stimuli))
+        sampled, diagonal = flat @ flat.T * (unit**2 * (1 - 1 / stimuli)), _diagonal(variances)
+        # With many stimuli, most of what is off the diagonal is the error of sampling, whose power is known.
+        error = np.trace(sampled) ** 2 * (1 - 1 / (stimuli - 1)) / (flat.shape[1] - neurons)
+        if (belief := 1 - error / max(norm(sampled - diagonal) ** 2, error)) > _LEAST_BELIEF:
+            return unit, means, belief * sampled + (1 - belief) * diagonal, belief
     if not repeats.noise or stimuli > _TALL * neurons:
-        return unit, means, None
-    excess = (repeats.variances - repeats.variances.mean()) * unit**2 / (1 - 1 / stimuli)
-    return unit, means, _contrasts(_contrasts(np.diag(excess)).T)
+        return unit, means, None, 0.0
+    return unit, means, _diagonal(variances - variances.mean()), 0.0
+
+
+def _diagonal(variances: Array) -> Array:
+    """The covariance between the contrasts of independent stimuli."""
+    return _contrasts(_contrasts(np.diag(variances)).T)
 
 
 def _principal_axes(means: Array, covariance: Array | None) -> tuple[Array, Array, Array]:
@@ -299,16 +314,22 @@ def _independent_draws(
     return draws, np.maximum(np.einsum("dij,dij->d", draws, draws) + error * deviates, 0), error
 
 
-def _draws_by_run(residuals: Array, covariance: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def _draws_by_run(
+    residuals: Array, covariance: Array, belief: float, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """Noise with this covariance between the contrasts, and the estimate of it that would go with each draw."""
     stimuli, runs, _ = residuals.shape
     values, vectors = np.linalg.eigh(covariance)
     live = values > _EMPTY * values[-1]
     roots, vectors = np.sqrt(values[live]), vectors[:, live]
-    white = vectors / roots @ vectors.T @ _contrasts(residuals.reshape(stimuli, -1)) * (1 - 1 / stimuli) ** 0.5
+    white = vectors / roots @ vectors.T @ _contrasts(residuals.reshape(stimuli, -1))
+    white /= np.linalg.norm(white, axis=1, keepdims=True) + _EMPTY
     both = vectors * roots @ vectors.T @ _combine(list(white.reshape(stimuli - 1, runs, -1)), 2 * count, rng)
     draws, others = both[:count], both[count:]
-    return draws, covariance + (others @ others.mT - covariance) / (runs - 1) ** 0.5
+    errors = (others @ others.mT - covariance) / (runs - 1) ** 0.5
+    # Shrinking leaves the trace as it is, and with it the trace's error.
+    even = np.trace(errors, axis1=1, axis2=2)[:, None, None] * np.eye(stimuli - 1) / (stimuli - 1)
+    return draws, covariance + belief * errors + (1 - belief) * even
 
 
 def _grams(noisy: Array, rest: Array) -> Array:

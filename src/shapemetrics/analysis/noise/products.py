@@ -3,6 +3,7 @@
 For repeats r ≠ s, P = (XᵣXₛᵀ + XₛXᵣᵀ)/2 has the signal's Gram matrix as its mean, whatever noise the stimuli of one
 repeat share. So has K, the mean of all P. Its squared norm is biased, but the mean of ⟨P, P′⟩ over products from four
 different repeats is not. The same holds for any linear function of the Gram matrix, such as squared distances.
+Between two recordings that were made together, ⟨K, L⟩ is biased in the same way, by the covariance of K and L.
 """
 
 import itertools
@@ -31,6 +32,9 @@ _MOST_SETS = 16
 _LEAST_RELIABILITY = 1e-3
 # Roots and ranks of noisy squared distances are biased, by up to this share of the correction. Set by simulation.
 _OF_CORRECTION = 0.5
+# Likewise for the covariance of two recordings' vectors, as a share of it.
+_OF_SHARED = 0.5
+_NOISE_PRODUCTS = 3
 
 
 class ProductEstimator(Estimator):
@@ -44,24 +48,30 @@ class ProductEstimator(Estimator):
         super().__init__(confidence, signed=self.compared != "grams", detailed=detailed)
 
     def arrays(self, representation: Representation) -> dict[str, Array]:
-        """The 'vector', and in 'others' the same without each repeat in turn."""
+        """The 'vector', in 'others' the same without each repeat in turn, and for CKA some products of 'noise' alone."""
         purpose = f"correcting {type(self.metric).__name__} for noise"
         trials = trials_of(representation, self.least_repeats, purpose)
         if not trials:
             vector = self._noise_free(representation)
-            return {"vector": vector, "others": np.zeros((0, len(vector)))}
+            return {"vector": vector, "others": np.zeros((0, len(vector))), "noise": np.zeros((0, len(vector)))}
         sets, linear = _sets(trials), partial(self._linear, upper=~np.tri(len(trials), dtype=bool))
         _, scale, _ = centred(representation, sets.mean(axis=0))
         sets -= sets.mean(axis=1, keepdims=True)
-        vectors, powers = _products(sets / scale, linear, about_mean=self._of_distances)
+        sets /= scale
+        vectors, powers = _products(sets, linear, about_mean=self._of_distances)
         if not np.ptp(vectors[0]):
             raise InputError(f"The repeats of {representation.label!r} have nothing in common. Leave it out.")
+        noise = np.zeros((0, vectors.shape[1]))
+        if not self._of_distances and len(sets) >= FOR_NORM:
+            noise = _noise_products(sets, linear) / math.sqrt(
+                max(powers[0], _LEAST_RELIABILITY * norm(vectors[0]) ** 2)
+            )
         for vector, power in zip(vectors, powers, strict=True):
             size = norm(vector - vector.mean() * self._of_distances) ** 2
             reliability = max(power / size, _LEAST_RELIABILITY) if size else 1.0
             vector[:] = self._nonlinear(vector)
             vector[:] /= (norm(vector) or 1.0) * math.sqrt(reliability)
-        return {"vector": vectors[0], "others": vectors[1:]}
+        return {"vector": vectors[0], "others": vectors[1:], "noise": noise}
 
     def cosine(self, first: Prepared, second: Prepared) -> Cosine:
         """Its error is a jackknife over each side's repeats, with the other side fixed."""
@@ -69,12 +79,15 @@ class ProductEstimator(Estimator):
         left_out = [one["others"] @ other["vector"] for one, other in ((first, second), (second, first))]
         variances = [(len(cosines) - 1) * cosines.var() if len(cosines) else 0.0 for cosines in left_out]
         error, freedom = satterthwaite(variances, [len(cosines) - 1 for cosines in left_out])
+        if not self._of_distances:
+            shared = _covariance(first, second)
+            return Cosine(value - shared, value - shared, error, freedom, _OF_SHARED * abs(shared))
         correction = abs(value * (1 - 1 / (norm(first["vector"]) * norm(second["vector"]))))
-        return Cosine(value, value, error, freedom, _OF_CORRECTION * correction * self._of_distances)
+        return Cosine(value, value, error, freedom, _OF_CORRECTION * correction)
 
     def cost(self, shape: Shape) -> Cost:
         sets, square = min(shape[1], _MOST_SETS) if len(shape) == 3 else 0, 8 * shape[0] ** 2
-        prepared = (sets + 1) * square // 2
+        prepared = (sets + 1 + _NOISE_PRODUCTS * bool(sets)) * square // 2
         preparing = 3 * prepared + 5 * square + 32 * math.prod(shape)
         return Cost(prepared, preparing, pair=100, operations=2 * prepared + 3e6, tile=2 * prepared)
 
@@ -83,6 +96,7 @@ class ProductEstimator(Estimator):
         return self.compared in ("distances", "ranks")
 
     def _noise_free(self, representation: Representation) -> Array:
+        centred(representation, representation.matrix())
         method = method_of(self.metric)
         assert isinstance(method, UnalignedMethod)
         matrix = method.features(representation)
@@ -108,6 +122,26 @@ class ProductEstimator(Estimator):
         elif self.compared == "distances":
             vector = np.copysign(np.sqrt(np.abs(vector)), vector)
         return vector - vector.mean() * self._of_distances
+
+
+def _noise_products(sets: Array, linear: Callable[[Array], Array]) -> Array:
+    """Products of two differences between disjoint groups of sets. Each varies as the noise-by-noise part of one P."""
+    a, b, c, d = (sets[k : len(sets) // 4 * 4 : 4].sum(axis=0) for k in range(4))
+    halves = ((p - q) @ (r - s).T for p, q, r, s in ((a, b, c, d), (a, c, b, d), (a, d, b, c)))
+    return np.array([linear(half + half.T) for half in halves]) / (4 * (len(sets) // 4))
+
+
+def _covariance(first: Prepared, second: Prepared) -> float:
+    """What noise that two recordings share, repeat by repeat, adds to their cosine. It averages 0 if they share none.
+
+    A jackknife that leaves a repeat out of both finds it, but overrates the part that is noise by noise.
+    """
+    count = len(first["others"])
+    if not count or count != len(second["others"]):
+        return 0.0
+    a, b = (side["others"] - side["others"].mean(axis=0) for side in (first, second))
+    by_noise = np.vdot(first["noise"], second["noise"]) / _NOISE_PRODUCTS
+    return float((count - 1) / count * np.vdot(a, b) - 2 * by_noise / ((count - 1) * (count - 2)))
 
 
 def _sets(trials: tuple[Array, ...]) -> Array:

@@ -157,7 +157,7 @@ def solve_ranking(
         scope=" ".join([_SCOPES[over], *ignored]),
         models=tuple(distances.columns[k] for k in order),
         warnings=summarize(notes),
-        _differences=_differences(sample, values, estimator.confidence)[:, order][:, :, order],
+        _differences=_differences(sample, values, estimator)[:, order][:, :, order],
     )
 
 
@@ -306,7 +306,7 @@ def _intervals(sample: _Sample, cosines: Cosine, estimator: Estimator) -> tuple[
     return np.maximum(low, 0), np.minimum(high, estimator.angle(-1))
 
 
-def _differences(sample: _Sample, values: Array, confidence: float) -> Array:
+def _differences(sample: _Sample, values: Array, estimator: Estimator) -> Array:
     """The fields of `Difference` × models × models.
 
     The way in which noise is handled must not decide a test. So the margin grows by as much as the difference changes
@@ -324,10 +324,11 @@ def _differences(sample: _Sample, values: Array, confidence: float) -> Array:
             (array[:, [row]] - array).mean(axis=0) for array in (sample.angles, sample.simpler, sample.allowances)
         )
         slack, value = np.abs(tested - simpler) + np.abs(allowance) + sample.floor + _ROUNDING, values[row] - values
-        margin = t_quantile(freedom, confidence) * error + slack
+        margin = t_quantile(freedom, estimator.confidence) * error + slack
         excess = np.maximum(np.abs(tested) - slack, 0) * (tested * value > 0)
         pvalues = 2 * stdtr(freedom, -excess / np.maximum(error, _ROUNDING))
         table[:4, row] = value, np.minimum(tested - margin, value), np.maximum(tested + margin, value), pvalues
+    table[1:3] = table[1:3].clip(-estimator.angle(-1), estimator.angle(-1))
     upper = np.triu_indices(count, 1)
     table[4][upper] = table[4].T[upper] = _holm(table[3][upper])
     return table

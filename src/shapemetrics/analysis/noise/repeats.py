@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from shapemetrics.core.matching import Item
 from shapemetrics.core.representation import Representation
-from shapemetrics.metrics.methods.ground import require_variance
 from shapemetrics.numerics.linalg import EPS, scaled_norm
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.types import Array
 
 # The signal's power is taken to be at least this share of the noise's, so a noise ratio is at most 100.
 _LEAST_SIGNAL = 0.01
+# The share of the runs that must hold each stimulus, and the stimuli that it takes to fit an offset.
+_LEAST_OF_RUNS, _FOR_OFFSET = 0.75, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +97,7 @@ def trials_of(recording: Representation, least: int, purpose: str) -> tuple[Arra
     recording = as_trials(recording)
     if recording.repeats is None:
         return ()
-    trials = recording.repeats if recording.runs is None else _run_means(recording)
+    trials, places = _by_place(recording)
     if few := [k for k, repeats in enumerate(trials) if len(repeats) < least]:
         fewest, unit = min(map(len, trials)), "repeat" if recording.runs is None else "run"
         which = "every stimulus" if len(few) == len(trials) else f"the stimuli {_names(recording, few)}"
@@ -104,23 +106,77 @@ def trials_of(recording: Representation, least: int, purpose: str) -> tuple[Arra
             f"{recording.label!r} has as few as {counted(fewest, unit)} of {which}, but {purpose} needs {least}. "
             f"{remedy}, or pass the means as a plain array, which is taken to be free of noise."
         )
-    return trials
+    return trials if recording.runs is None else _in_every_run(recording, trials, places)
 
 
-def _run_means(recording: Representation) -> tuple[Array, ...]:
-    assert recording.runs is not None
+def _by_place(recording: Representation) -> tuple[tuple[Array, ...], Array]:
+    """Per stimulus its repeats, or its means in its runs; and stimuli × places, which marks the ones that it has."""
+    assert recording.repeats is not None
+    if recording.runs is None:
+        return recording.repeats, _first_places(recording.repeats)
     runs = np.unique(np.concatenate(recording.runs))
     shares = [runs[:, None] == own for own in recording.runs]
-    if lacking := [k for k, share in enumerate(shares) if not share.any(axis=1).all()]:
-        raise InputError(
-            f"Of the {len(runs):,} runs of {recording.label!r}, some lack the stimuli {_names(recording, lacking)}, "
-            "but noise that a run shares can be removed only if every run holds every stimulus. Drop those stimuli or "
-            "runs, or leave out runs (--runs) to treat all trials as independent."
-        )
-    return tuple(
-        share @ repeats / share.sum(axis=1, keepdims=True)
-        for share, repeats in zip(shares, recording.repeats or (), strict=True)
+    places = np.array([share.any(axis=1) for share in shares])
+    means = (
+        share[own] @ repeats / share[own].sum(axis=1, keepdims=True)
+        for share, own, repeats in zip(shares, places, recording.repeats, strict=True)
     )
+    return tuple(means), places
+
+
+def _first_places(trials: tuple[Array, ...]) -> Array:
+    counts = np.array([len(repeats) for repeats in trials])
+    return np.arange(counts.max()) < counts[:, None]
+
+
+def _in_every_run(recording: Representation, trials: tuple[Array, ...], places: Array) -> tuple[Array, ...]:
+    """The run means with any gaps filled, such that each stimulus keeps its mean, and the variance of that."""
+    if places.all():
+        return trials
+    runs = places.shape[1]
+    if lacking := np.flatnonzero(places.mean(axis=1) < _LEAST_OF_RUNS).tolist():
+        raise InputError(
+            f"Of the {runs:,} runs of {recording.label!r}, over a quarter lack the stimuli "
+            f"{_names(recording, lacking)}, but noise that a run shares can be removed only if nearly every run holds "
+            "every stimulus. Drop those stimuli or runs, or leave out runs (--runs) to treat all trials as independent."
+        )
+    means, residuals = _fit_offsets(trials, places)
+    filled = np.zeros((*places.shape, means.shape[1]))
+    filled[places] = residuals * (runs * (runs - 1) * (1 - 1 / len(means))) ** 0.5
+    return tuple(filled + means[:, None])
+
+
+def _fit_offsets(trials: tuple[Array, ...], places: Array) -> tuple[Array, Array]:
+    """The stimuli's means, and the trials' residuals, scaled so that a stimulus's squares sum to its mean's variance.
+
+    What all stimuli share at one place, such as a run's baseline, is not noise in the centred means. So each place gets
+    an offset by least squares, unless too few stimuli have it.
+    """
+    counts, residuals = places.sum(axis=1), np.concatenate(trials)
+    starts = np.cumsum(counts) - counts
+    if places.all():
+        stacked = residuals.reshape(*places.shape, -1)
+        means = stacked.mean(axis=1)
+        stacked -= means[:, None]
+        stacked -= stacked.mean(axis=0)
+        residuals /= (counts[0] * (counts[0] - 1) * (1 - 1 / len(counts))) ** 0.5
+        return means, residuals
+    means = np.add.reduceat(residuals, starts) / counts[:, None]
+    residuals -= means.repeat(counts, axis=0)
+    fitted = places.sum(axis=0) >= _FOR_OFFSET
+    # Trials × places, less each stimulus's mean. The offsets sum to 0.
+    design = np.nonzero(places)[1][:, None] == np.flatnonzero(fitted)
+    design = design - design.sum(axis=1, keepdims=True) / max(fitted.sum(), 1)
+    shares = np.add.reduceat(design, starts) / counts[:, None]
+    design -= shares.repeat(counts, axis=0)
+    inverse = np.linalg.pinv(design.T @ design, 1e-10, hermitian=True)
+    offsets = inverse @ (design.T @ residuals)
+    residuals -= design @ offsets
+    # The fit takes degrees of freedom from the residuals, and adds its error to the means.
+    freedom = counts - 1 - np.add.reduceat(np.einsum("ij,ij->i", design @ inverse, design), starts)
+    spread = shares - shares.mean(axis=0)
+    variances = 1 / counts + np.einsum("ij,ij->i", spread @ inverse, spread)
+    return means - shares @ offsets, residuals * np.sqrt(variances / freedom).repeat(counts)[:, None]
 
 
 def _names(recording: Representation, rows: list[int]) -> str:
@@ -129,57 +185,52 @@ def _names(recording: Representation, rows: list[int]) -> str:
 
 def split_repeats(recording: Representation, purpose: str) -> Repeats:
     """The signal and the noise of trials, or of a plain array, which has none."""
-    trials = trials_of(recording, 2, purpose)
-    return _split(recording, trials, by_run=recording.runs is not None)
-
-
-def noise_ratio(recording: Representation) -> float | None:
-    """The noise ratio of any design, or None if most stimuli have a single trial, or nothing varies."""
-    counts = np.array([len(repeats) for repeats in recording.repeats or ()])
-    if 2 * (counts > 1).sum() <= max(len(counts), 2):
-        return None
-    repeated = recording if counts.min() > 1 else recording.take(np.flatnonzero(counts > 1))
-    try:
-        trials = trials_of(repeated, 2, "")
-    except InputError:
-        trials = repeated.repeats or ()
-    try:
-        return _split(repeated, trials, by_run=False).ratio
-    except InputError:
-        return None
-
-
-def _split(recording: Representation, trials: tuple[Array, ...], *, by_run: bool) -> Repeats:
-    if not trials:
+    if not (trials := trials_of(recording, 2, purpose)):
         means, _, _ = centred(recording, recording.matrix())
         return Repeats(means, np.zeros(len(means)))
-    stimuli, counts = len(trials), np.array([len(repeats) for repeats in trials])
-    starts, residuals = np.cumsum(counts) - counts, np.concatenate(trials)
-    if balanced := not np.ptp(counts):
-        stacked = residuals.reshape(stimuli, counts[0], -1)
-        raw = stacked.mean(axis=1)
-    else:
-        raw = np.add.reduceat(residuals, starts) / counts[:, None]
+    stimuli, places = len(trials), _first_places(trials)
+    raw, residuals = _fit_offsets(trials, places)
     means, scale, rounding = centred(recording, raw)
-    residuals -= raw.repeat(counts, axis=0)
-    factors = 1 / (scale * np.sqrt(counts * (counts - 1)))
-    if balanced:
-        # A repeat's offset, which all stimuli share, is not in the centred means.
-        stacked -= stacked.mean(axis=0)
-        factors *= (stimuli / (stimuli - 1)) ** 0.5
-    residuals *= factors.repeat(counts)[:, None]
+    residuals /= scale
+    starts = np.cumsum(places.sum(axis=1)) - places.sum(axis=1)
     variances = np.add.reduceat(np.einsum("ij,ij->i", residuals, residuals), starts) * (1 - 1 / stimuli)
     if variances.sum() <= rounding**2:
         return Repeats(means, np.zeros(stimuli))
-    parts = stacked if balanced else np.split(residuals, starts[1:])
-    return Repeats(means, variances, tuple(parts), balanced, by_run, _shared_trials(recording, trials))
+    parts, groups = tuple(np.split(residuals, starts[1:])), _shared_trials(recording, trials)
+    return Repeats(means, variances, parts, bool(places.all()), recording.runs is not None, groups)
+
+
+def noise_ratio(recording: Representation) -> float | None:
+    """The noise ratio of any design, or None if under 2 stimuli were repeated, or nothing varies.
+
+    A stimulus with a single trial is taken to be as noisy as the others' trials are.
+    """
+    trials, places = _by_place(recording)
+    counts = places.sum(axis=1)
+    if (repeated := counts > 1).sum() < 2:
+        return None if recording.runs is None else noise_ratio(replace(recording, runs=None))
+    places = places[repeated][:, places[repeated].any(axis=0)]
+    raw = recording.values.copy()
+    raw[repeated], residuals = _fit_offsets(tuple(compress(trials, repeated)), places)
+    try:
+        _, scale, rounding = centred(recording, raw)
+    except InputError:
+        return None
+    squares = np.square(residuals / scale).sum(axis=1)
+    single = squares @ counts[repeated].repeat(counts[repeated]) / repeated.sum()
+    noise = (squares.sum() + single * (~repeated).sum()) * (1 - 1 / len(counts))
+    return float(noise / signal_power(1.0, noise)) if noise > rounding**2 else 0.0
 
 
 def centred(recording: Representation, raw: Array) -> tuple[Array, float, float]:
     """The recording's means, centred and at unit norm; their norm before; and the share of it that may be rounding."""
     means = raw - raw.mean(axis=0)
     scale, rounding = scaled_norm(means), 4 * max(recording.eps, EPS * len(raw) ** 0.5) * scaled_norm(raw)
-    require_variance(scale * (scale > rounding), "angular", recording.label)
+    if scale <= rounding:
+        raise InputError(
+            f"{recording.label!r} has no variance: apart from rounding, its responses do not differ between stimuli, "
+            "so it has no angle to anything. Leave it out."
+        )
     return means / scale, scale, rounding / scale
 
 

@@ -22,6 +22,8 @@ class Survey(NamedTuple):
     most: int
     # The fewest runs that any stimulus was in, or 0 where none were given.
     runs: int
+    # Equal for two recordings that have as many repeats of each stimulus.
+    design: int = 0
 
 
 def survey(items: Sequence[Item], n_jobs: int | None) -> dict[str, Survey]:
@@ -33,7 +35,7 @@ def survey(items: Sequence[Item], n_jobs: int | None) -> dict[str, Survey]:
         one = as_trials(item.read())
         counts = [len(repeats) for repeats in one.repeats or ()]
         runs = [len(np.unique(own)) for own in one.runs or ()]
-        return Survey(noise_ratio(one), min(counts), max(counts), min(runs, default=0))
+        return Survey(noise_ratio(one), min(counts), max(counts), min(runs, default=0), hash(tuple(counts)))
 
     with captured():
         return dict(zip((item.label for item in items), map_threads(examine, items, n_jobs), strict=True))

@@ -64,12 +64,14 @@ class UncertaintyFlags:
         """The distances that were asked for, with their chance level, and the noise ratios of any trials."""
         groups, seed = self._groups(execution), root_seed(random_state)
         variant: Variant | None = None
+        measured = problem
         if self.correct_noise:
             problem = corrected = self._corrected(problem, execution, random_state)
             result = solve_corrected(corrected, execution)
         elif self.equal_counts:
             problem, subsets = equal_counts(problem, None, equal_trials=True, n_jobs=execution.n_jobs)
             result, variant = solve_subsets(problem, subsets, N_SUBSETS, execution, seed), subsets.at_random
+            measured = subsets.drawn(problem, seed, 0)
         elif self.intervals:
             result = solve_intervals(
                 problem, execution, confidence=self._confidence, groups=groups, random_state=random_state
@@ -81,7 +83,7 @@ class UncertaintyFlags:
         else:
             result = solve(problem, execution)
         if not self.correct_noise:
-            result = with_noise_ratios(result, problem, execution)
+            result = with_noise_ratios(result, measured, execution)
         if self.chance is False:
             return result
         return with_chance(result, chance_level(problem, execution, seed, hurry=not self.chance, variant=variant))
