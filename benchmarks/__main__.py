@@ -6,6 +6,7 @@ import sys
 
 NAMES = (
     "pairs",
+    "small",
     "family",
     "scale",
     "embedding",

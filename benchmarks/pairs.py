@@ -32,10 +32,9 @@ def tuned_loop(networks):
 
 
 def floor(networks):
-    """The time of the cross-products alone, at the rate of one large symmetric product on all cores."""
-    joined = np.hstack(networks)
-    seconds, _ = peers.at_best_threads(lambda: joined.T @ joined, repeats=2)
-    return seconds * (1 - 1 / len(networks))
+    """The operations of the cross-products alone, at the rate of one large product on two cores."""
+    count, (stimuli, neurons) = len(networks), networks[0].shape
+    return count * (count - 1) * stimuli * neurons**2 / peers.peak_rate(2)
 
 
 def against_netrep(metric, networks, ours, seconds, target):
@@ -141,7 +140,7 @@ def footprint_rows():
 
 def run(full):
     header = ["K × stimuli × neurons", "Loop", "Ours", "Lead", "Lead in float32", "Lead on netrep"]
-    print_table("Procrustes, all pairs", [*header, "Time over the products'", "Errors"], list(narrow_rows()))
+    print_table("Procrustes, all pairs", [*header, "Time over the floor", "Errors"], list(narrow_rows()))
     print_table("Other cases", ["Work", "Ours", "Beside", "Lead"], list(other_rows(full)))
     print_table("Footprint", ["What", "Measured", "At most"], list(footprint_rows()))
 

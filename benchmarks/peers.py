@@ -1,6 +1,7 @@
 """Other libraries' ways of doing the same work, where they are installed."""
 
 import contextlib
+import functools
 import io
 import math
 
@@ -21,6 +22,14 @@ def at_best_threads(function, repeats=2):
         with threadpool_limits(threads):
             runs.append(best_time(function, repeats))
     return min(runs, key=lambda run: run[0])
+
+
+@functools.cache
+def peak_rate(threads):
+    """Operations per second in one large product, on this many threads."""
+    A, B = np.random.default_rng(0).normal(size=(2, 3000, 3000))
+    with threadpool_limits(threads):
+        return 2 * 3000**3 / best_time(lambda: A @ B, 4)[0]
 
 
 def netrep_pairwise(metric, networks, test=None):

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import itertools
 import math
 import time
 
@@ -23,7 +24,7 @@ def verdict(ratio, target):
 
 def print_table(title, header, rows):
     print(f"\n### {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 

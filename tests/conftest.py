@@ -4,8 +4,15 @@ from typing import NamedTuple
 import pytest
 
 from shapemetrics.cli.main import main
+from shapemetrics.numerics.compiled.calls import Ledger
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(autouse=True)
+def _kernels_as_if_loaded(monkeypatch):
+    """Otherwise a job's route, and so its last digits, would depend on the tests before it."""
+    monkeypatch.setattr(Ledger, "seconds", float("inf"))
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,10 @@
 """The two steps of a metric as the engine sees them: prepare each representation, compare a batch of pairs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -29,10 +29,11 @@ class Job:
     keep_unmatched: bool = False
     # The cores that one call of `compare` has to itself. The engine gives each tile one.
     threads: int = 1
+    # How many pairs the whole run has.
+    pairs: int = 1
 
 
-@dataclass(frozen=True)
-class Cost:
+class Cost(NamedTuple):
     """Upper estimates for representations of one shape, from which tiles are sized."""
 
     # Bytes of one prepared representation.
@@ -56,6 +57,10 @@ class Comparer(ABC):
     @abstractmethod
     def prepare(self, representation: Representation) -> Prepared:
         """Everything that can be computed from one representation alone."""
+
+    def prepare_block(self, representations: Iterable[Representation]) -> Block:
+        """The same for several, stacked. They are read as they are asked for, so large ones need not all be held."""
+        return stack([self.prepare(one) for one in representations])
 
     @abstractmethod
     def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:

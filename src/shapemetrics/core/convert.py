@@ -101,9 +101,9 @@ def check_finite(values: Array, label: str, *, padded: bool = False) -> None:
     `padded` says that the user has declared NaN as padding, and that the padding has been taken out.
     """
     flat = values.ravel(order="K")
-    with np.errstate(all="ignore"):
-        if _MAGNITUDES[0] ** 2 * flat.size < flat @ flat < _MAGNITUDES[1] ** 2:
-            return
+    # Unlike `@`, this warns of no overflow.
+    if _MAGNITUDES[0] ** 2 * flat.size < np.vdot(flat, flat) < _MAGNITUDES[1] ** 2:
+        return
     bad = ~np.isfinite(values)
     if bad.any():
         first = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))

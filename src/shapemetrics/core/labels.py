@@ -13,6 +13,8 @@ from shapemetrics.support.errors import InputError, counted, listing, option_err
 
 def label_text(label: object) -> str:
     """A label as text, so that 3, 3.0 and '3' are one label whichever file format held it."""
+    if type(label) in (str, int):
+        return str(label)
     if isinstance(label, tuple):
         return "/".join(map(label_text, label))
     if isinstance(label, bytes):

@@ -15,11 +15,12 @@ from shapemetrics.core.matching import Item, matched_items
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import Spec, UserCode, is_built_in
 from shapemetrics.core.traits import Description, NoInterval, Traits
+from shapemetrics.numerics.rank import COARSE
 from shapemetrics.support.errors import option_error
 from shapemetrics.support.memory import require_memory, within_memory
 from shapemetrics.support.notes import warns_once
 from shapemetrics.support.threads import blas_threads, check_n_jobs, map_threads
-from shapemetrics.support.types import Shape
+from shapemetrics.support.types import Array, Shape
 
 # Below this many entries, starting threads costs more than preparing on one.
 _WORTH_THREADS = 200_000
@@ -49,9 +50,17 @@ class Metric(Spec, ABC):
         1.5708
         """
         method = self._method()
+        if type(X) is type(Y) is np.ndarray and (found := method.shortcut(X, Y)) is not None:
+            return found
         pair = _checked_pair(method, X, Y)
         threaded = prod(pair[0].shape) > _WORTH_THREADS
         threads = check_n_jobs(None) if threaded else 1
+        if prod(pair[0].shape) + prod(pair[1].shape) < _WORTH_THREADS:
+            # The same numbers should give the same digits, whatever held them.
+            one, other = (item.read() for item in pair)
+            if max(one.eps, other.eps) < COARSE and (found := method.shortcut(one.values, other.values)) is not None:
+                return found
+            pair = [replace(Item.of(side), whole=False) for side in (one, other)]
         comparer = method.comparer(Job(tuple(item.shape for item in pair), threads=threads))
 
         def prepare(item: Item) -> Block:
@@ -105,6 +114,13 @@ class Method(ABC):
     def bind(self, shapes: Mapping[str, Shape]) -> Metric:
         """The metric with the options that are settled once per collection, such as a width, filled in."""
         return self.metric
+
+    def shortcut(self, X: Array, Y: Array) -> float | None:
+        """The distance between two unchecked arrays, or None unless they are so ordinary that no check could object.
+
+        For a small pair, the general route costs several times as much as the arithmetic does.
+        """
+        return None
 
     @abstractmethod
     def check(self, shapes: Mapping[str, Shape]) -> None:

@@ -1,5 +1,6 @@
 """One representation, checked and converted: what every metric is given."""
 
+import struct
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,8 @@ from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
 
+_NO_ROWS = Rows()
+
 
 @dataclass(frozen=True, eq=False)
 class Representation:
@@ -24,7 +27,7 @@ class Representation:
     values: Array
     # The machine epsilon of the type that the data came in.
     eps: float = EPS
-    rows: Rows = Rows()  # noqa: RUF009 (immutable)
+    rows: Rows = _NO_ROWS
     # For trials: per stimulus, repeats × neurons.
     repeats: tuple[Array, ...] | None = None
     # For moments: stimuli × neurons × neurons.
@@ -102,10 +105,10 @@ class Representation:
 
     def content_hash(self) -> str:
         """A digest of everything that a distance depends on. Stored files hold it, so it must never change."""
-        digest = xxhash.xxh3_128(np.array(self.eps, dtype="<f8").tobytes())
+        digest = xxhash.xxh3_128(struct.pack("<d", self.eps))
         for array in (self.values, *(self.repeats or ()), self.covariances, *(self.runs or ())):
             if array is not None:
-                digest.update(np.array(array.shape, dtype="<i8").tobytes())
+                digest.update(struct.pack(f"<{array.ndim}q", *array.shape))
                 digest.update(np.ascontiguousarray(array, dtype="<f8").data)
         if self.test is not None:
             digest.update(self.test.content_hash().encode())
@@ -114,6 +117,10 @@ class Representation:
 
 def represent(data: Any, label: str) -> Representation:
     """Check and convert anything that users may pass as one representation. A vector is one neuron."""
+    if type(data) is np.ndarray and data.dtype == np.float64 and data.ndim > 1 and data.size:
+        check_finite(data, label)
+        _note_if_pairwise(data, EPS, label)
+        return Representation(label, data)
     if isinstance(data, Representation):
         return replace(data, label=label)
     shape, rows = outline(data, label)
@@ -132,6 +139,8 @@ def represent(data: Any, label: str) -> Representation:
 
 def outline(data: Any, label: str) -> tuple[Shape, Rows]:
     """The shape and the rows that `represent` would give, without touching the numbers."""
+    if type(data) is np.ndarray and data.ndim > 1 and data.size:
+        return data.shape, _NO_ROWS
     if isinstance(data, Representation):
         return data.shape, data.rows
     if isinstance(data, Trials | Moments):

@@ -24,7 +24,9 @@ class PartialMatrix:
             np.fill_diagonal(self.values, 0)
 
     def remaining(self) -> int:
-        return sum(int(np.count_nonzero(np.isnan(row))) for row in self.values) // (1 + self.square)
+        # In parts, so that no second matrix is made.
+        parts = np.array_split(self.values, self.values.size // 2**20 + 1)
+        return sum(int(np.count_nonzero(np.isnan(part))) for part in parts) // (1 + self.square)
 
     def unfinished(self) -> list[Array]:
         """The items with a pair still to do, among the rows and among any columns."""
@@ -43,7 +45,8 @@ class PartialMatrix:
         for column, digest in enumerate(hashes[self._offset :]):
             places.setdefault(digest, []).append(column)
         for row, digest in enumerate(hashes[: len(self.values)]):
-            self.values[row, places.get(digest, [])] = 0
+            if digest in places:
+                self.values[row, places[digest]] = 0
 
     def tiles(self, plan: Plan, order: Iterable[tuple[int, int]]) -> Iterator[Tile]:
         """The tiles that have work left, with those pairs only."""

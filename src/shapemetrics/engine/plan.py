@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -71,7 +71,8 @@ def make_plan(
     costs: Sequence[Cost], sides: Sequence[Array], *, memory: int, reserved: int, threads: int, limits: TileLimits
 ) -> Plan:
     """Plan the items of one side (all pairs) or two (rows and columns), within `memory`, less `reserved`."""
-    worst = Cost(*map(max, zip(*(astuple(cost) for cost in set(costs)), strict=True)))
+    distinct = set(costs)
+    worst = Cost(*map(max, zip(*distinct, strict=True)))
     least, budget = _working(worst, 1, limits), memory - reserved
     if budget < least:
         raise InputError(
@@ -83,7 +84,7 @@ def make_plan(
     blocks: list[Array] = []
     ranges = []
     for side in sides:
-        sizes = {cost: _block_size(cost, len(side), limits, budget // (2 * threads)) for cost in set(costs)}
+        sizes = {cost: _block_size(cost, len(side), limits, budget // (2 * threads)) for cost in distinct}
         gathered = _gather(side, costs, sizes)
         ranges.append(range(len(blocks), len(blocks) + len(gathered)))
         blocks += gathered
@@ -122,7 +123,8 @@ def _block_size(cost: Cost, count: int, limits: TileLimits, memory: int) -> int:
 
 def _gather(items: Array, costs: Sequence[Cost], sizes: dict[Cost, int]) -> list[Array]:
     blocks: list[list[int]] = []
-    for item in sorted(items.tolist(), key=lambda item: (costs[item].prepared, costs[item].operations)):
+    keys = {cost: (cost.prepared, cost.operations) for cost in sizes}
+    for item in sorted(items.tolist(), key=lambda item: keys[costs[item]]):
         cost = costs[item]
         if blocks and len(blocks[-1]) < sizes[cost] and cost.prepared <= _MOST_PADDING * costs[blocks[-1][0]].prepared:
             blocks[-1].append(item)

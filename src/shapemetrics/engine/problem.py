@@ -1,5 +1,6 @@
 """What is to be computed: which representations, against which, under which metric."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -37,6 +38,10 @@ class Problem:
         return len(self.rows), len(self.columns or self.rows)
 
     @property
+    def pairs(self) -> int:
+        return math.prod(self.shape) if self.columns else math.comb(len(self.rows), 2)
+
+    @property
     def offset(self) -> int:
         """The place of the first column among the items."""
         return len(self.rows) if self.columns else 0
@@ -68,7 +73,7 @@ class Problem:
         test = self.rows[0].test
         shapes = tuple(item.shape for item in self.items)
         return method_of(self.metric).comparer(
-            Job(shapes, precision, test.shape[0] if test else 0, self.keep_unmatched)
+            Job(shapes, precision, test.shape[0] if test else 0, self.keep_unmatched, pairs=self.pairs)
         )
 
     def read_hashes(self, n_jobs: int | None) -> list[str]:

@@ -16,6 +16,8 @@ from shapemetrics.support.types import Array, Tensor
 
 # cuBLAS limits the size of a batch.
 _LARGEST_BATCH = 16_000
+# On a smaller stack, the bookkeeping costs more than eigenvalues save.
+_FEWEST_ENTRIES = 5000
 # Rounding moves each eigenvalue of a Gram matrix by about this share of the largest.
 NOISE = 2 * EPS
 # From this size on, `sum_of_roots` is faster than finding the eigenvalues.
@@ -39,18 +41,34 @@ def nuclear_norms(matrices: Tensor, ranks: Array | None = None, *, angle_error: 
         starts = range(0, matrices.shape[0], _LARGEST_BATCH)
         return np.concatenate([_by_newton_schulz(matrices[k : k + _LARGEST_BATCH]) for k in starts])
     matrices = matrices.astype(np.float64, copy=False)
+    if matrices.size < _FEWEST_ENTRIES:
+        return np.linalg.svdvals(matrices).sum(axis=1)
     sums, doubtful = np.zeros(len(matrices)), np.ones(len(matrices), dtype=bool)
     if angle_error:
         size = matrices.shape[1]
         possible = np.arange(size) >= size - (np.full(len(matrices), size) if ranks is None else ranks)[:, None]
-        # A Gram diagonal that already spans too many orders of magnitude shows that the eigenvalues will too.
-        diagonals = np.sort(np.einsum("kij,kij->ki", matrices, matrices))
-        if np.median(_root_error(diagonals, possible)) < angle_error:
+        if np.median(_root_error(_foreseen_eigenvalues(matrices), possible)) < angle_error:
             sums, errors = _by_gram_matrices(matrices, possible)
             doubtful = errors > angle_error * np.sqrt(np.maximum(1 - sums**2, 0))
     if doubtful.any():
         sums[doubtful] = np.linalg.svdvals(matrices[doubtful]).sum(axis=1)
     return sums
+
+
+def _foreseen_eigenvalues(matrices: Array) -> Array:
+    """A quick guess at each Gram matrix's eigenvalues, ascending, to tell whether finding them would be in vain.
+
+    The diagonal spans no more orders of magnitude than they do. For large matrices, an eighth of the rows shows the
+    leading ones, and the rest are taken to follow the same power law.
+    """
+    size = matrices.shape[1]
+    if size < _SMALLEST_FOR_QUADRATURE:
+        return np.sort(np.einsum("kij,kij->ki", matrices, matrices))
+    some = matrices[:, ::8].copy()
+    leading = 8 * np.linalg.eigvalsh(some @ some.mT)[:, ::-1].clip(1e-300)
+    known = leading.shape[1] // 2
+    exponents = np.log(leading[:, [known]] / leading[:, [known // 4]]) / math.log(known / (known // 4))
+    return np.hstack([leading[:, :known], leading[:, [known]] * (np.arange(known, size) / known) ** exponents])[:, ::-1]
 
 
 def _by_gram_matrices(matrices: Array, possible: Array) -> tuple[Array, Array]:

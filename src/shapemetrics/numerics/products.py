@@ -1,7 +1,9 @@
 """Products over a tile of pairs, for NumPy arrays and torch tensors alike."""
 
 import itertools
-from typing import Any
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,8 @@ _TOLERABLE_WASTE = 0.25
 # Discrete responses give many equal terms, which all round one way. NumPy's BLAS sums in short runs by itself.
 _LONGEST_FLOAT32_SUM = {"numpy": 2048, "torch": 512}
 _TRIANGLE_STRIPS = 6
+# A lot of packed products should stay in the last-level cache, and yet fill the kernels' lanes.
+_PACKED_ENTRIES, _LEAST_PACKED = 2**19, 64
 
 
 def namespace(tensor: Tensor) -> Any:
@@ -59,25 +63,83 @@ def triangular_products(left: Array, right: Array, rows: Array, columns: Array) 
 def cross_products(left: Tensor, right: Tensor, rows: Array, columns: Array) -> Tensor:
     """`left[rows[k]] @ right[columns[k]].T` for each k, from as few matrix products as the pairs allow.
 
-    `left` and `right` are representations × neurons × stimuli, and `rows` is sorted. Pairs that nearly fill a
-    rectangle of rows × columns take one product of the stacked matrices. Any other set is split until its parts do.
+    `left` and `right` are representations × neurons × stimuli, and `rows` is sorted.
     """
-    xp = namespace(left)
-    top, first = int(rows[0]), int(columns.min())
-    height, width = int(rows[-1]) + 1 - top, int(columns.max()) + 1 - first
-    if len(rows) >= (1 - _TOLERABLE_WASTE) * height * width:
-        stimuli = left.shape[2]
-        product = inner_products(
-            xp.reshape(left[top : top + height], (-1, stimuli)),
-            xp.reshape(right[first : first + width], (-1, stimuli)),
+    if len(rows) == 1:
+        return inner_products(left[int(rows[0])], right[int(columns[0])])[None]
+    xp, stacks = namespace(left), []
+    parts = list(_rectangles(rows, columns, np.arange(len(rows)), len(rows)))
+    for part in parts:
+        (A, down), (B, across) = _joined(left, rows[part]), _joined(right, columns[part])
+        blocks = xp.reshape(inner_products(A, B), (-1, left.shape[1], B.shape[0] // right.shape[1], right.shape[1]))
+        stacks.append(xp.permute_dims(blocks, (0, 2, 1, 3))[down, across])
+    return stacks[0] if len(parts) == 1 else xp.concat(stacks)[np.argsort(np.concatenate(parts))]
+
+
+class Packed(NamedTuple):
+    """Matrices that lie here and there in one flat float64 array. The entries of a row are adjacent."""
+
+    source: Array
+    # For each matrix: its first entry, the step between its rows, and its numbers of rows and columns.
+    starts: Array
+    steps: Array
+    shapes: Array
+
+    @classmethod
+    def of(cls, stack: Array) -> "Packed":
+        count, height, width = stack.shape
+        source = np.require(stack, np.float64, ["C", "A", "W"]).reshape(-1)
+        return cls(
+            source, np.arange(count) * height * width, np.full(count, width), np.tile([height, width], (count, 1))
         )
-        blocks = xp.reshape(product, (height, left.shape[1], width, right.shape[1]))
-        return xp.permute_dims(blocks, (0, 2, 1, 3))[rows - top, columns - first]
-    split = int(np.searchsorted(rows, top + height // 2)) if height > 1 else len(rows) // 2
-    halves = (slice(split), slice(split, None))
-    if height > 1 and (before := columns[:split] < columns[split:].min()).any() and not before.all():
-        # The upper rows of a triangle: a smaller triangle, and a full rectangle beside it.
-        parts = [np.flatnonzero(before), np.flatnonzero(~before), np.arange(split, len(rows))]
-        joined = xp.concat([cross_products(left, right, rows[part], columns[part]) for part in parts])
-        return joined[np.argsort(np.concatenate(parts))]
-    return xp.concat([cross_products(left, right, rows[half], columns[half]) for half in halves])
+
+
+def packed_products(
+    left: Array, right: Array, rows: Array, columns: Array, shapes: Array
+) -> Iterator[tuple[Array, Packed]]:
+    """`cross_products` a few megabytes at a time, each lot with the places of its pairs. `shapes` leave out padding.
+
+    The products stay where BLAS wrote them, in one array that the next lot overwrites. For small matrices, gathering
+    them or mapping fresh memory would take as long as the products do.
+    """
+    size = left.shape[1] * right.shape[1]
+    most = min(max(_PACKED_ENTRIES // size, _LEAST_PACKED), len(rows))
+    source, used = np.empty(math.ceil(most / (1 - _TOLERABLE_WASTE)) * size), 0
+    lot: list[tuple[Array, Array, Array]] = []
+
+    def finished() -> tuple[Array, Packed]:
+        places, starts, steps = map(np.concatenate, zip(*lot, strict=True))
+        return places, Packed(source, starts, steps, shapes[places])
+
+    for part in _rectangles(rows, columns, np.arange(len(rows)), most):
+        (A, down), (B, across) = _joined(left, rows[part]), _joined(right, columns[part])
+        if used + len(A) * len(B) > len(source):
+            yield finished()
+            lot, used = [], 0
+        product = source[used : used + len(A) * len(B)].reshape(len(A), len(B))
+        if A.dtype == np.float64:
+            np.matmul(A, B.T, out=product)
+        else:
+            product[:] = inner_products(A, B)
+        lot.append((part, used + down * (left.shape[1] * len(B)) + across * right.shape[1], np.full(len(part), len(B))))
+        used += product.size
+    yield finished()
+
+
+def _joined(block: Tensor, members: Array) -> tuple[Tensor, Array]:
+    """The block's members from the least of these to the greatest, as one matrix, and the places of these in it."""
+    first = int(members.min())
+    return namespace(block).reshape(block[first : int(members.max()) + 1], (-1, block.shape[2])), members - first
+
+
+def _rectangles(rows: Array, columns: Array, part: Array, most: int) -> Iterator[Array]:
+    """Split these pairs into parts of at most `most`, which each nearly fill a rectangle of rows × columns."""
+    down, across = rows[part] - rows[part[0]], columns[part] - columns[part].min()
+    height, width = int(down[-1]) + 1, int(across.max()) + 1
+    if height * width == 1 or (1 - _TOLERABLE_WASTE) * height * width <= len(part) <= most:
+        yield part
+        return
+    # Halving the longer side makes a triangle into two smaller ones and a full rectangle.
+    first = down < height // 2 if height > width else across < width // 2
+    yield from _rectangles(rows, columns, part[first], most)
+    yield from _rectangles(rows, columns, part[~first], most)

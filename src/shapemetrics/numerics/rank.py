@@ -9,6 +9,9 @@ from shapemetrics.numerics.linalg import EPS, norm
 from shapemetrics.support.checks import check_number
 from shapemetrics.support.types import Array
 
+# Types whose machine epsilon is above this, such as float16, can hide an ordinary variance in their rounding.
+COARSE = 1e-6
+
 
 @dataclass(frozen=True)
 class RankCutoff:

@@ -66,4 +66,4 @@ def is_missing(value: Any) -> bool:
 def is_a(data: object, module: str, *names: str) -> bool:
     """`isinstance` for classes of a library that may not have been imported."""
     library = sys.modules.get(module)
-    return any(isinstance(data, getattr(library, name, ())) for name in names)
+    return library is not None and any(isinstance(data, getattr(library, name, ())) for name in names)

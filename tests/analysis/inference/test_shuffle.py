@@ -75,3 +75,12 @@ def test_feature_maps_are_shuffled_by_stimulus(layout, spatial):
     test = sm.permutation_test(X, Y, metric, n_permutations=20)
     assert test.distance == pytest.approx(metric.distance(X, Y), abs=1e-7)
     assert among(test.null, (metric.distance(X, Y[list(order)]) for order in itertools.permutations(range(4))))
+
+
+@pytest.mark.parametrize("metric", [sm.Procrustes(), sm.Permutation(), sm.RSA()], ids=repr)
+def test_shuffles_depend_on_neither_their_number_nor_the_resources(metric):
+    X, Y = normal(40, 3), normal(40, 3, seed=1)
+    many = sm.permutation_test(X, Y, metric, n_permutations=300, n_jobs=1).null
+    few = sm.permutation_test(X, Y, metric, n_permutations=150, n_jobs=3, memory_limit="400kB").null
+    np.testing.assert_allclose(few, many[:150], atol=1e-12)
+    assert len(np.unique(many)) == 300

@@ -233,3 +233,14 @@ def test_the_row_numbers_of_a_sorted_table_warn():
         with pytest.warns(sm.ShapeWarning, match="by its index"):
             call()
     assert sm.predict(M, table["x"].sort_index()).target.tolist() == X.tolist()
+
+
+def test_a_sample_chooses_the_power_of_a_large_collection(monkeypatch, capsys):
+    points = np.random.default_rng(0).normal(size=(150, 2))
+    D, scores = np.linalg.norm(points[:, None] - points, axis=2), {}
+    monkeypatch.setattr("shapemetrics.analysis.prediction.ridge._ENOUGH", 40)
+    # Only the power 2 fits a plane exactly, and it cannot fit a cone at all.
+    for name, target in (("plane", points[:, 0]), ("cone", np.linalg.norm(points, axis=1))):
+        scores[name] = sm.predict(D, target, groups=np.arange(150) // 3, progress=True).score
+    assert scores == {"plane": pytest.approx(1, abs=1e-8), "cone": pytest.approx(1, abs=0.02)}
+    assert "Predicting" in capsys.readouterr().err

@@ -94,3 +94,32 @@ def test_an_alignment_shows_its_matching_and_its_plan():
     assert (Y[:, alignment.matching] * alignment.signs == A).all()
     plan = sm.SoftMatching().align(A[:, :2], A[:, [1, 0, 0, 1]]).plan
     assert plan.tolist() == [[0, 0.25, 0.25, 0], [0.25, 0, 0, 0.25]]
+
+
+@pytest.mark.parametrize("ground", ["angular", "euclidean"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda X: X,
+        lambda X: X + 1e9,
+        lambda X: X * 1e-90,
+        lambda X: np.hstack([X, 0 * X]),
+        lambda X: (X + 3000).astype(np.float16),
+        lambda X: X[:, :1] * 0 + 0.1,
+        lambda X: X * np.nan,
+        lambda X: X * 1e120,
+    ],
+)
+def test_the_routes_for_small_arrays_agree_with_the_general_one(change, ground, monkeypatch):
+    def outcomes():
+        for call in (lambda: metric.distance(*networks[:2]), lambda: sm.pairwise(networks, metric).values):
+            try:
+                yield pytest.approx(call(), rel=1e-10)
+            except sm.InputError as error:
+                yield str(error)
+
+    metric, (first, *others) = sm.Procrustes(ground=ground), related([4, 5, 3, 4])
+    networks = [change(first), *others]
+    quick = list(outcomes())
+    monkeypatch.setattr("shapemetrics.metrics.methods.aligned._SMALL", 0)
+    assert quick == [getattr(one, "expected", one) for one in outcomes()]

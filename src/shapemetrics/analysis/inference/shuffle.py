@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from shapemetrics.core.comparer import Job, stack
 from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric, check_is_metric, method_of, read_checked_pair
 from shapemetrics.core.representation import Representation
@@ -14,14 +15,18 @@ from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.engine.draws import require_units, root_seed, stimulus_groups, stream, unit_name
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
+from shapemetrics.engine.plan import TileLimits, make_plan
 from shapemetrics.engine.problem import Problem
 from shapemetrics.engine.resampling import Draw, resample
+from shapemetrics.metrics.methods.aligned import ShapeComparer
 from shapemetrics.metrics.methods.ground import require_variance
 from shapemetrics.metrics.methods.space import AlignedSpace
 from shapemetrics.numerics.linalg import narrow_factor, norm
 from shapemetrics.support.checks import RandomState, check_integer
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import note, warns_once
+from shapemetrics.support.progress import progress_bar
+from shapemetrics.support.threads import as_completed
 from shapemetrics.support.types import Array
 
 # Distances this close, relative to their scale, are equal but for rounding.
@@ -30,6 +35,7 @@ TIE = 1e-7
 _SURELY_MOVED = 9
 # With fewer distinct shuffles, p cannot be expected to reach 0.05.
 FEW_ORDERS = 20
+_ROWS_PER_STREAM = 4096
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,13 +121,8 @@ def permutation_test(
     blocks, seed = exchangeable(codes), root_seed(random_state)
     measured, (first, second), scale = _on_features(metric, pair)
 
-    moved = Item.of(second)
-    shuffles = [
-        moved.derived(partial(shuffled, blocks=blocks, seed=seed, number=k), moved.shape) for k in range(count + 1)
-    ]
-    # All shuffles are columns of one draw, so that X is prepared once and they are compared in tiles.
-    ((_, outcome),) = resample([Draw(None, Problem(measured, [Item.of(first.copy())], shuffles))], execution)
-    values = outcome.values[0]
+    route = _of_features if method_of(metric).traits.equivariant else _of_responses
+    values = route(measured, first, second, blocks, seed, count + 1, execution)
     tie = TIE * (scale or values.max())
     if count >= _SURELY_MOVED and np.ptp(values) <= tie:
         note(
@@ -160,13 +161,76 @@ def exchangeable(codes: Array) -> list[Array]:
 
 
 def shuffled(representation: Representation, blocks: list[Array], seed: int, number: int) -> Representation:
-    """Shuffle 0 is the true order: it takes the same path as the others, so that ties are seen."""
-    if number == 0:
-        return representation
-    rng, order = stream(seed, number), np.empty(len(representation.values), dtype=np.intp)
-    for block in blocks:
-        order[block] = block[rng.permutation(len(block))]
-    return representation.take(order)
+    return representation.take(_orders(blocks, seed, number, number + 1)[0])
+
+
+def _orders(blocks: list[Array], seed: int, start: int, stop: int) -> Array:
+    """The order of the rows in each of these shuffles.
+
+    Shuffle 0 is the true order: it takes the same path as the others, so that ties are seen. A random stream takes as
+    long to start as a small pair does to compare, so short shuffles share one, in lots that depend on nothing else.
+    """
+    rows = sum(block.size for block in blocks)
+    lot = max(_ROWS_PER_STREAM // rows, 1)
+    lots = range(start // lot, -(-stop // lot))
+    orders = np.empty((len(lots), lot, rows), dtype=np.intp)
+    for own, number in zip(orders, lots, strict=True):
+        rng = stream(seed, number)
+        for block in blocks:
+            own[:, block] = block[rng.permuted(np.tile(np.arange(len(block)), (lot, 1)), axis=1)]
+    if not lots[0]:
+        orders[0, 0] = np.arange(rows)
+    return orders.reshape(-1, rows)[start % lot :][: stop - start]
+
+
+def _of_responses(
+    metric: Metric,
+    X: Representation,
+    Y: Representation,
+    blocks: list[Array],
+    seed: int,
+    count: int,
+    execution: Execution,
+) -> Array:
+    """The distance after each shuffle. All are columns of one draw, so X is prepared once, and they go in tiles."""
+    moved = Item.of(Y)
+    shuffles = [moved.derived(partial(shuffled, blocks=blocks, seed=seed, number=k), Y.shape) for k in range(count)]
+    ((_, outcome),) = resample([Draw(None, Problem(metric, [Item.of(X.copy())], shuffles))], execution)
+    return outcome.values[0]
+
+
+def _of_features(
+    metric: Metric,
+    X: Representation,
+    Y: Representation,
+    blocks: list[Array],
+    seed: int,
+    count: int,
+    execution: Execution,
+) -> Array:
+    """The same where Y too is prepared once, and what is prepared is shuffled, a block at a time."""
+    comparer = method_of(metric).comparer(Job((X.shape, Y.shape), pairs=count))
+    assert isinstance(comparer, ShapeComparer)
+    # A tile has one row, so what it needs for each pair goes with each column.
+    costs = [comparer.cost(one.shape) for one in (X, Y)]
+    costs = [
+        cost._replace(prepared=cost.prepared + cost.pair, pair=0, operations=cost.operations / 64) for cost in costs
+    ]
+    sides = [np.zeros(1, dtype=np.intp), np.arange(1, count + 1)]
+    room = {"memory": execution.memory(), "reserved": 8 * count, "threads": execution.threads}
+    plan = make_plan([costs[0], *[costs[1]] * count], sides, **room, limits=TileLimits())
+    left, right = (stack([comparer.prepare(one)]) for one in (X, Y))
+
+    def compare(block: Array) -> Array:
+        copies = comparer.reordered(right, _orders(blocks, seed, int(block[0]) - 1, int(block[-1])))
+        return comparer.compare(left, copies, np.zeros_like(block), np.arange(len(block)))
+
+    values = np.empty(count)
+    with progress_bar(execution.progress, count, "Shuffling", "shuffles") as advance:
+        for block, found in as_completed(compare, plan.blocks[1:], plan.threads):
+            values[block - 1] = found
+            advance(len(block))
+    return values
 
 
 def _on_features(metric: Metric, pair: tuple[Representation, ...]) -> tuple[Metric, list[Representation], float]:

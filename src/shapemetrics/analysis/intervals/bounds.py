@@ -1,6 +1,7 @@
 """The two kinds of interval that `Traits.interval` names: cross-fitted, and from a U-statistic."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from shapemetrics.analysis.intervals.jackknife import (
     fisher,
     standard_error,
 )
-from shapemetrics.core.comparer import Cost, Prepared
+from shapemetrics.core.comparer import Block, Cost, Prepared, stack
 from shapemetrics.core.metric import Metric, method_of
 from shapemetrics.core.representation import Representation
 from shapemetrics.metrics.features.base import Fit
@@ -22,7 +23,9 @@ from shapemetrics.metrics.features.linear import centered
 from shapemetrics.metrics.groups.base import Solver
 from shapemetrics.metrics.methods.ground import require_variance, unit
 from shapemetrics.metrics.methods.space import AlignedSpace, restrict
+from shapemetrics.numerics.compiled import calls
 from shapemetrics.numerics.linalg import narrow_factor, norm
+from shapemetrics.numerics.products import Packed
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
 
@@ -30,14 +33,24 @@ from shapemetrics.support.types import Array, Shape
 _RESOLUTION = 1e-5
 # Nor a smaller squared norm of a Gram matrix, for responses of unit norm.
 _EMPTY = 1e-13
+# A squared residual below this share of the squared norm takes a more accurate alignment than the kernel's.
+_CLOSE = 1e-4
+_LOT_ENTRIES = 2**19
 
 
-def confidence_bound(metric: Metric, shape: Shape, settings: IntervalSettings, *, upper: bool) -> ConfidenceBound:
-    """The lower or upper bound for a metric that has an interval, on representations of this shape."""
+def confidence_bound(
+    metric: Metric, shapes: Sequence[Shape], settings: IntervalSettings, *, upper: bool
+) -> ConfidenceBound:
+    """The lower or upper bound for a metric that has an interval, for all pairs among these shapes."""
     method = method_of(metric)
     if method.traits.interval == "u-statistic":
         return UStatisticBound(settings, upper)
-    return CrossFittedBound(settings, upper, method.space, method.space.group(shape), method.traits.whitening)
+    pairs, fits = math.comb(len(shapes), 2), int(settings.fold_of.max()) + 2
+    widths = [min(shape[0], shape[-1]) for shape in shapes]
+    compiled = pairs > 1 and calls.is_worthwhile(pairs * fits, widths, vectors=True)
+    return CrossFittedBound(
+        settings, upper, method.space, method.space.group(shapes[0]), method.traits.whitening, compiled
+    )
 
 
 @dataclass
@@ -54,6 +67,8 @@ class CrossFittedBound(ConfidenceBound):
     group: Solver
     # As in `Traits`: how far the features are whitened, from 0 to 1.
     whitening: float
+    # The job repays loading the compiled kernel.
+    compiled: bool = False
 
     def __post_init__(self) -> None:
         fold_of = self.settings.fold_of
@@ -109,41 +124,69 @@ class CrossFittedBound(ConfidenceBound):
         }
 
     def bounds(self, first: Prepared, second: Prepared) -> Bounds:
-        residuals = []
-        for k in range(len(first["widths"])):
-            A, B = (side[f"measured {k}"][:, : side["widths"][k]] for side in (first, second))
-            fitted = [side[f"fitted {k}"][:, : side["widths"][k]] for side in (first, second) if self.upper]
-            residuals.append(self.group.align(*fitted or (A, B)).residual_squares(A, B))
-        errors = np.concatenate(residuals) + first["unmatched"] + second["unmatched"]
-        # 3 × groups of stimuli: each one's part of ‖A − B‖², ‖A‖² and ‖B‖².
-        parts = np.array([np.bincount(self.codes, part) for part in (errors, first["squares"], second["squares"])])
+        only = np.zeros(1, dtype=np.intp)
+        return Bounds(*(float(end[0]) for end in self._bounds(stack([first]), stack([second]), only, only)))
 
-        z = _fisher_from_squares(*parts.sum(axis=1))
+    def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
+        step = _lot(len(self.codes), left["measured 0"].shape[2])
+        lots = (self._bounds(left, right, rows[k : k + step], columns[k : k + step]) for k in range(0, len(rows), step))
+        return np.concatenate([found.high if self.upper else found.low for found in lots])
+
+    def _residuals(self, left: Block, right: Block, rows: Array, columns: Array, fit: int) -> Array:
+        """Pairs × measured stimuli: the squared residuals under this fit's alignment."""
+        measured = f"measured {fit}"
+        fitted = f"fitted {fit}" if self.upper else measured
+        widths = np.column_stack([left["widths"][rows, fit], right["widths"][columns, fit]])
+        squares, found = np.empty((len(rows), left[measured].shape[1])), np.zeros(len(rows), dtype=bool)
+        entries = left[fitted].shape[2] * right[fitted].shape[2]
+        if self.group.by_polar_factor and calls.takes(len(rows), entries, worthwhile=self.compiled, vectors=True):
+            maps = left[fitted][rows].mT @ right[fitted][columns]
+            found = calls.polar_factors(Packed.of(maps)._replace(shapes=widths))
+            A, B = left[measured][rows], right[measured][columns]
+            moved = B @ maps.mT
+            # What a narrower A has no room for.
+            beyond = (_row_squares(B) - _row_squares(moved)) * (widths[:, :1] < widths[:, 1:])
+            squares = _row_squares(A - moved) + np.maximum(beyond, 0)
+            found &= squares.sum(axis=1) > _CLOSE * _row_squares(B).sum(axis=1)
+        for pair in np.flatnonzero(~found):
+            i, j, (p, q) = rows[pair], columns[pair], widths[pair]
+            best = self.group.align(left[fitted][i, :, :p], right[fitted][j, :, :q])
+            squares[pair] = best.residual_squares(left[measured][i, :, :p], right[measured][j, :, :q])
+        return squares
+
+    def _bounds(self, left: Block, right: Block, rows: Array, columns: Array) -> Bounds:
+        """With an array over these pairs in each field."""
+        residuals = [self._residuals(left, right, rows, columns, fit) for fit in range(left["widths"].shape[1])]
+        errors = np.hstack(residuals) + left["unmatched"][rows] + right["unmatched"][columns]
+        # 3 × pairs × groups of stimuli: each group's part of ‖A − B‖², ‖A‖² and ‖B‖².
+        sizes = np.bincount(self.codes)
+        by_group = np.array([errors, left["squares"][rows], right["squares"][columns]])[..., np.argsort(self.codes)]
+        parts = np.add.reduceat(by_group, np.cumsum(sizes) - sizes, axis=2)
+
+        z = _fisher_from_squares(*parts.sum(axis=2))
         error, critical = standard_error(_fisher_from_squares(*_without_each(parts)), self.settings.confidence)
-        rank = int(max(first["widths"][0], second["widths"][0]))
         if self.upper:
-            widening = _widening_for_folds(float(z), critical * error)
+            widening = _widening_for_folds(z, critical * error)
         else:
-            widening = self._widening_for_whitening(rank, parts.shape[1])
+            ranks = np.maximum(left["widths"][rows, 0], right["widths"][columns, 0])
+            widening = self._widening_for_whitening(ranks, len(sizes))
         if self.space.ground == "angular":
-            return angle_bounds(float(z), widening * critical * error)
+            return angle_bounds(z, widening * critical * error)
 
-        total, stimuli = float(parts[0].sum()), len(self.codes)
-        if total <= TINY * parts[1:].sum():
-            return Bounds(*[math.sqrt(total)] * 3)
         # A Euclidean distance is bounded on a log scale, so we jackknife the mean squared residual as a ratio.
-        left_out = (total - parts[0]) / total * stimuli / (stimuli - np.bincount(self.codes))
+        totals, stimuli = parts[0].sum(axis=1, keepdims=True), len(self.codes)
+        apart = totals[:, 0] > TINY * parts[1:].sum(axis=(0, 2))
+        left_out = (totals - parts[0]) / np.where(totals > 0, totals, 1) * stimuli / (stimuli - sizes)
         error, critical = standard_error(left_out, self.settings.confidence)
-        return Bounds(
-            *(math.sqrt(total) * math.exp(min(sign * widening * critical * error / 2, 100)) for sign in (0, -1, 1))
-        )
+        margin = apart * widening * critical * error / 2
+        return Bounds(*(np.sqrt(totals[:, 0]) * np.exp(np.minimum(sign * margin, 100)) for sign in (0, -1, 1)))
 
-    def _widening_for_whitening(self, rank: int, units: int) -> float:
+    def _widening_for_whitening(self, ranks: Array, units: int) -> Array:
         """How much to widen the lower end, since whitening is learned too, which the jackknife does not see.
 
         Each stimulus has a leverage of rank / stimuli on it. The power is the one that restored coverage.
         """
-        leverage = self.whitening * min(rank, units - 1) / units
+        leverage = self.whitening * np.minimum(ranks, units - 1) / units
         return 1 / (1 - leverage) ** 2
 
     def cost(self, shape: Shape) -> Cost:
@@ -151,19 +194,25 @@ class CrossFittedBound(ConfidenceBound):
         full = self.space.width or shape[-1]
         width = min(full, rows) if self.group.any_basis else full
         prepared = 8 * rows * (fits * width + 2)
-        # Pairs are gone through one at a time, so their scratch space is the tile's.
-        operations = fits * (4 * rows * width**2 + 40 * width**3 + 1e7)
-        return Cost(prepared, 2 * prepared + 64 * rows * full, 64, operations, 48 * rows * width + 64 * width**2)
+        # Pairs are gone through in lots, so their scratch space is the tile's.
+        scratch = _lot(rows, width) * (32 * rows * (width + 6) + 8 * width**2) + 16 * rows * width + 64 * width**2
+        operations = fits * (4 * rows * width**2 + 40 * width**3 + 1e6)
+        return Cost(prepared, 2 * prepared + 64 * rows * full, 64, operations, scratch + calls.polar_scratch(width))
 
 
-def _widening_for_folds(z: float, margin: float) -> float:
+def _lot(rows: int, width: int) -> int:
+    """How many pairs to take at once: enough for the kernel's lanes, unless their features are large."""
+    return 8 * min(_LOT_ENTRIES // (8 * rows * width), 8) or 1
+
+
+def _widening_for_folds(z: Array, margin: Array) -> Array:
     """How much to widen the upper end, since each fold is also fitted on by the others.
 
     Where the two sides have next to nothing in common, that doubles the variance of the held-out cosine, and the
     jackknife sees half. The effect fades once the cosine stands clear of 0.
     """
     doubtful = math.sqrt(2) * margin
-    return math.sqrt(2 if z <= doubtful else 1 + (doubtful / z) ** 2)
+    return np.sqrt(1 + np.divide(doubtful, z, out=np.ones_like(z), where=z > doubtful) ** 2)
 
 
 def _has_full_rank(fit: Fit) -> bool:
@@ -188,12 +237,12 @@ def _hold_out(fit: Fit, responses: Array) -> tuple[Array, Array]:
 
 
 def _row_squares(matrix: Array) -> Array:
-    return np.einsum("ij,ij->i", matrix, matrix)
+    return np.einsum("...j,...j->...", matrix, matrix)
 
 
 def _without_each(parts: Array) -> Array:
     """The sums of each row, with each entry left out in turn."""
-    return np.maximum(parts.sum(axis=1, keepdims=True) - parts, 0)
+    return np.maximum(parts.sum(axis=-1, keepdims=True) - parts, 0)
 
 
 def _fisher_from_squares(errors: Array, first: Array, second: Array) -> Array:
@@ -228,7 +277,7 @@ class UStatisticBound(ConfidenceBound):
         # Near 0 the cosine behaves as a square, whose error grows with it, so a larger one is harder to rule out.
         extra = margin**2 / (2 * (max(centre, 0) + error)) if error else 0.0
         found = angle_bounds(centre, margin)._replace(low=angle_bounds(centre, margin + extra).low)
-        return Bounds(found.value, 0.0, 10 * _RESOLUTION) if found.value < _RESOLUTION else found
+        return Bounds(*map(float, (found.value, 0.0, 10 * _RESOLUTION) if found.value < _RESOLUTION else found))
 
     def cost(self, shape: Shape) -> Cost:
         rows, width = shape[0], min(shape[0], shape[-1])

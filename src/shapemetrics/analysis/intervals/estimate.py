@@ -120,7 +120,7 @@ def estimate(
     settings = interval_settings(metric, pair, confidence, groups, random_state)
 
     def end(upper: bool) -> Bounds:
-        bound = confidence_bound(metric, pair[0].shape, settings, upper=upper)
+        bound = confidence_bound(metric, [one.shape for one in pair], settings, upper=upper)
         return bound.bounds(*map(bound.prepare, pair))
 
     lower = end(upper=False)

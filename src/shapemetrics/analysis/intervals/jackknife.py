@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,11 @@ TINY = 1e-30
 
 
 class Bounds(NamedTuple):
-    """A distance, in sample or held out, with its two confidence bounds."""
+    """A distance, in sample or held out, with its two confidence bounds. Each is a number, or an array over pairs."""
 
-    value: float
-    low: float
-    high: float
+    value: Any
+    low: Any
+    high: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,24 +52,23 @@ class ConfidenceBound(Comparer):
         return np.array([found.high if self.upper else found.low for found in pairs])
 
 
-def standard_error(left_out: Array, confidence: float) -> tuple[float, float]:
+def standard_error(left_out: Array, confidence: float) -> tuple[Any, Any]:
     """The jackknife standard error, and the critical value by which a two-sided interval multiplies it.
 
-    `left_out` holds the statistic with each stimulus, or group, left out in turn.
+    `left_out` holds the statistic with each stimulus, or group, left out in turn, along its last axis.
 
     Where a few stimuli carry the variance, the standard error is itself uncertain, and moves with the estimate.
     Satterthwaite's degrees of freedom allow for the first, and the Cornish–Fisher term of the skewness for the second.
     """
     from scipy.special import ndtri, stdtrit
 
-    count, deviations = len(left_out), left_out - left_out.mean()
-    size = math.sqrt(deviations @ deviations)
-    deviations /= size or 1.0
+    count, deviations = left_out.shape[-1], left_out - left_out.mean(axis=-1, keepdims=True)
+    size = np.linalg.norm(deviations, axis=-1)
+    deviations /= np.where(size > 0, size, 1)[..., None]
     squares = deviations**2
-    excess = float(squares @ squares) - 1 / count
-    freedom = min(count - 1, 2 / excess) if excess > 0 else count - 1
-    quantile, normal = float(stdtrit(freedom, (1 + confidence) / 2)), float(ndtri((1 + confidence) / 2))
-    skewness = abs(float(squares @ deviations))
+    freedom = 2 / np.maximum(np.vecdot(squares, squares) - 1 / count, 2 / (count - 1))
+    quantile, normal = stdtrit(freedom, (1 + confidence) / 2), ndtri((1 + confidence) / 2)
+    skewness = np.abs(np.vecdot(squares, deviations))
     return size * math.sqrt((count - 1) / count), quantile + skewness * (2 * normal**2 + 1) / 6
 
 
@@ -81,6 +80,6 @@ def fisher(apart: Array, together: Array) -> Array:
     return np.log(np.maximum(together, TINY) / np.maximum(apart, TINY)) / 2
 
 
-def angle_bounds(z: float, margin: float) -> Bounds:
+def angle_bounds(z: Any, margin: Any) -> Bounds:
     """The angles at z ± margin on Fisher's scale."""
-    return Bounds(*(2 * math.atan(math.exp(min(-at, 700))) for at in (z, z + margin, z - margin)))
+    return Bounds(*(2 * np.arctan(np.exp(np.minimum(-at, 700))) for at in (z, z + margin, z - margin)))

@@ -118,7 +118,7 @@ def solve_intervals(
     own = Details(confidence=settings.confidence, resampling=resampling)
 
     def end(name: str, hashes: Counter[str | None]) -> Array:
-        bound = confidence_bound(metric, problem.rows[0].shape, settings, upper=name == "high")
+        bound = confidence_bound(metric, [item.shape for item in problem.items], settings, upper=name == "high")
         run = replace(
             execution,
             precision="float64",

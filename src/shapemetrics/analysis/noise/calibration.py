@@ -21,8 +21,10 @@ from shapemetrics.analysis.noise.repeats import Repeats, signal_power, split_rep
 from shapemetrics.core.comparer import Cost, Prepared
 from shapemetrics.core.representation import Representation
 from shapemetrics.engine.draws import stream
+from shapemetrics.numerics.compiled import calls
 from shapemetrics.numerics.linalg import norm, pad_columns, polar
 from shapemetrics.numerics.nuclear import nuclear_norms
+from shapemetrics.numerics.products import Packed
 from shapemetrics.support.types import Array, Shape
 
 PURPOSE = "correcting the Procrustes distance for noise"
@@ -92,10 +94,10 @@ class Side(NamedTuple):
 
 
 class CalibratedEstimator(Estimator):
-    def __init__(self, seed: int, confidence: float, *, by_run: bool, detailed: bool) -> None:
-        """`by_run` says that some recording has runs, which only the costs depend on."""
+    def __init__(self, seed: int, confidence: float, *, by_run: bool, detailed: bool, compiled: bool) -> None:
+        """`by_run` says that some recording has runs, which only the costs depend on. `compiled` allows the kernel."""
         super().__init__(confidence, signed=False, detailed=detailed)
-        self.seed, self.by_run = seed, by_run
+        self.seed, self.by_run, self.compiled = seed, by_run, compiled
 
     def arrays(self, representation: Representation) -> dict[str, Array]:
         arrays = fit_side(split_repeats(representation, PURPOSE), self.seed)._asdict()
@@ -106,7 +108,7 @@ class CalibratedEstimator(Estimator):
             own = {name: arrays[name] for name in Side._fields[:-1]}
             return Side(**own, noise=Noise(*(arrays[name] for name in Noise._fields)))
 
-        return calibrate(side(first), side(second))
+        return calibrate(side(first), side(second), compiled=self.compiled)
 
     def cost(self, shape: Shape) -> Cost:
         stimuli, axes, noisy = shape[0], min(shape[0], shape[-1]), len(shape) == 3
@@ -170,7 +172,7 @@ def denoised_map(repeats: Repeats) -> Array:
     return _reflect(np.vstack([denoised, np.zeros(denoised.shape[1])]))
 
 
-def calibrate(x: Side, y: Side) -> Cosine:
+def calibrate(x: Side, y: Side, *, compiled: bool = False) -> Cosine:
     """The cosine between the signals of two recordings, whichever comes first."""
     x, y = sorted((x, y), key=lambda side: (-float(side.ratio), side.denoised.tobytes()))
     observed = float(np.linalg.svdvals(x.denoised.T @ y.denoised).sum())
@@ -178,7 +180,7 @@ def calibrate(x: Side, y: Side) -> Cosine:
         return Cosine(observed, observed)
 
     a, b = x.signal, y.signal
-    true, seen = float(_cosines(a[None], b[None])[0]), _cosines(x.maps, y.maps)
+    true, seen = float(_cosines(a[None], b[None])[0]), _cosines(x.maps, y.maps, compiled)
     # The two signals turn towards a point between them, and the less noisy one turns less.
     width, share = max(a.shape[1], b.shape[1]), float(y.ratio / (x.ratio + y.ratio))
     first, second = pad_columns(a, width), pad_columns(b, width)
@@ -188,8 +190,8 @@ def calibrate(x: Side, y: Side) -> Cosine:
     for place, (side, signal, point) in enumerate([(x, a, first), (y, b, second)][: 1 + bool(y.ratio)]):
         moved = _on_axes_of(meeting + _APART * (point - meeting), signal)
         turned[place], maps[place] = moved[None], _denoise(moved, side.noise)
-    lever = max(float(_cosines(*turned)[0]) - true, 0)
-    rise = (_cosines(*maps) - seen[:_SLOPE_DRAWS]).mean()
+    lever = max(float(_cosines(turned[0], turned[1])[0]) - true, 0)
+    rise = (_cosines(maps[0], maps[1], compiled) - seen[:_SLOPE_DRAWS]).mean()
     # With a short lever, the slope leans on that of the line through the origin.
     slope = float(np.clip((rise + _LEVER * seen.mean() / max(true, _LEVER)) / (lever + _LEVER), *_SLOPES))
     cosine = true + (observed - seen.mean()) / slope
@@ -379,9 +381,12 @@ def _on_axes_of(point: Array, signal: Array) -> Array:
     return moved * np.copysign(1 / norm(moved), np.einsum("ij,ij->j", moved, signal))
 
 
-def _cosines(first: Array, second: Array) -> Array:
+def _cosines(first: Array, second: Array, compiled: bool = False) -> Array:
     """Between two stacks of matrices of unit norm, of which one may be a single matrix."""
-    return nuclear_norms(first.mT @ second, angle_error=1e-3)
+    products = first.mT @ second
+    if calls.takes(len(products), products[0].size, worthwhile=compiled):
+        return calls.nuclear_norms(Packed.of(products))
+    return nuclear_norms(products, angle_error=1e-9)
 
 
 def _thinned(side: Side, other: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.analysis.noise.calibration import CalibratedEstimator
+from shapemetrics.analysis.noise.calibration import DRAWS, CalibratedEstimator
 from shapemetrics.analysis.noise.estimator import Cosine, Estimator, PairByPair
 from shapemetrics.analysis.noise.products import FOR_NORM, ProductEstimator
 from shapemetrics.analysis.noise.repeats import as_trials
@@ -23,6 +23,7 @@ from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.problem import Problem, make_problem
 from shapemetrics.engine.reuse import with_earlier
 from shapemetrics.engine.run import solve_outputs
+from shapemetrics.numerics.compiled import calls
 from shapemetrics.support.checks import RandomState, check_number
 from shapemetrics.support.errors import InputError, option_error
 from shapemetrics.support.files import PathLike
@@ -231,7 +232,8 @@ def corrected_problem(
     correction = f"{100 * confidence:.10g}% intervals"
     if traits_of(problem.metric).angle_between == "shapes":
         by_run = any(one.runs for one in found.values())
-        estimator = CalibratedEstimator(seed, confidence, by_run=by_run, detailed=ranking)
+        compiled = calls.is_worthwhile(DRAWS * problem.pairs, [min(stimuli, item.shape[-1]) for item in problem.items])
+        estimator = CalibratedEstimator(seed, confidence, by_run=by_run, detailed=ranking, compiled=compiled)
         correction += f", draws {seed:x}"
     else:
         least = 2 if ranking else FOR_NORM

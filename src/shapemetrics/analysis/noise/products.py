@@ -34,7 +34,7 @@ _LEAST_RELIABILITY = 1e-3
 _OF_CORRECTION = 0.5
 # Likewise for the covariance of two recordings' vectors, as a share of it.
 _OF_SHARED = 0.5
-_NOISE_PRODUCTS = 3
+_NOISE_PRODUCTS, _STANDARD_ERRORS = 3, 2.5
 
 
 class ProductEstimator(Estimator):
@@ -48,7 +48,7 @@ class ProductEstimator(Estimator):
         super().__init__(confidence, signed=self.compared != "grams", detailed=detailed)
 
     def arrays(self, representation: Representation) -> dict[str, Array]:
-        """The 'vector', in 'others' the same without each repeat in turn, and for CKA some products of 'noise' alone."""
+        """The 'vector', in 'others' the same without each repeat in turn, and for CKA products of 'noise' alone."""
         purpose = f"correcting {type(self.metric).__name__} for noise"
         trials = trials_of(representation, self.least_repeats, purpose)
         if not trials:
@@ -132,16 +132,22 @@ def _noise_products(sets: Array, linear: Callable[[Array], Array]) -> Array:
 
 
 def _covariance(first: Prepared, second: Prepared) -> float:
-    """What noise that two recordings share, repeat by repeat, adds to their cosine. It averages 0 if they share none.
+    """What noise that two recordings share, repeat by repeat, adds to their cosine.
 
-    A jackknife that leaves a repeat out of both finds it, but overrates the part that is noise by noise.
+    A jackknife that leaves a repeat out of both finds it, but overrates the part that is noise by noise. It counts only
+    as far as like repeats agree better than unlike ones do, since otherwise it would add nothing but its own error.
     """
     count = len(first["others"])
     if not count or count != len(second["others"]):
         return 0.0
     a, b = (side["others"] - side["others"].mean(axis=0) for side in (first, second))
+    products = a @ b.T
+    alike = float(products.trace())
+    error = (norm(products) ** 2 * (count - 1) - alike**2) / (count * (count - 2))
+    if alike <= 0 or (belief := 1 - _STANDARD_ERRORS**2 * error / alike**2) <= 0:
+        return 0.0
     by_noise = np.vdot(first["noise"], second["noise"]) / _NOISE_PRODUCTS
-    return float((count - 1) / count * np.vdot(a, b) - 2 * by_noise / ((count - 1) * (count - 2)))
+    return belief * float((count - 1) / count * alike - 2 * by_noise / ((count - 1) * (count - 2)))
 
 
 def _sets(trials: tuple[Array, ...]) -> Array:

@@ -20,10 +20,11 @@ from shapemetrics.analysis.matrix import as_metric, power_of_two
 from shapemetrics.analysis.prediction.ridge import fit_and_predict
 from shapemetrics.core.distances import Distances
 from shapemetrics.core.result import Result, ResultTable
-from shapemetrics.support.checks import RandomState, check_choice, check_integer, check_random_state
+from shapemetrics.support.checks import RandomState, check_choice, check_flag, check_integer, check_random_state
 from shapemetrics.support.errors import InputError, listing, option_error
 from shapemetrics.support.notes import note, warns_once
-from shapemetrics.support.threads import map_threads
+from shapemetrics.support.progress import progress_bar
+from shapemetrics.support.threads import as_completed, check_n_jobs
 from shapemetrics.support.types import Array
 
 Task: TypeAlias = Literal["regression", "classification"]
@@ -85,12 +86,14 @@ def predict(
     task: Task | None = None,
     folds: int | None = None,
     random_state: RandomState = 0,
+    progress: bool | None = None,
 ) -> Prediction:
     """Predict a property of each network from its distances to networks in other folds.
 
     The model is kernel ridge regression, on the target or on an indicator for each class. Its kernel is −d^β,
     centred; β = 2 is linear in the classical embedding. In each fold, β (2, 1.5 or 1) and the penalty are chosen by
-    leaving out each training group in turn. Nothing that is fitted sees a held-out network.
+    leaving out each training group in turn. Of over 1,000 training networks, 500 choose β. Nothing that is fitted
+    sees a held-out network.
 
     Parameters
     ----------
@@ -108,6 +111,8 @@ def predict(
         By default 10, or the number of groups (for classes: of the most widespread class) if that is less.
     random_state : int or Generator
         Deals the folds.
+    progress : bool, optional
+        As for `pairwise`.
 
     Returns
     -------
@@ -121,6 +126,8 @@ def predict(
     >>> sm.predict(sm.pairwise(networks), ["V1", "V4"] * 6, groups=np.arange(12) // 2)
     <Prediction of 12: accuracy 1.000, chance 0.500>
     """
+    if progress is not None:
+        check_flag("progress", progress)
     distances = as_metric(D, "So the score may be lower than the data allow.")
     if len(distances) < _MIN_NETWORKS:
         raise InputError(f"There are {len(distances)} networks, but cross-validation needs at least {_MIN_NETWORKS}.")
@@ -130,19 +137,23 @@ def predict(
     covariates = None if baseline is None else _covariate_distances(baseline, distances, fold_of)
     outputs = wanted.outputs()
 
-    def cross_validated(to_training: Callable[[Array], Array]) -> tuple[Array, float]:
+    def cross_validated(to_training: Callable[[Array], Array], title: str) -> tuple[Array, float]:
         def one_fold(held_out: Array) -> Array:
             rows = to_training(~held_out)
             return fit_and_predict(rows[~held_out], rows[held_out], outputs[~held_out], group_of[~held_out])
 
         masks = [fold_of == fold for fold in np.unique(fold_of)]
         predicted = np.empty_like(outputs)
-        for mask, part in zip(masks, map_threads(one_fold, masks), strict=True):
-            predicted[mask] = part
+        with progress_bar(progress, len(masks), title, "folds") as advance:
+            for mask, part in as_completed(one_fold, masks, check_n_jobs(None)):
+                predicted[mask] = part
+                advance(1)
         return wanted.decode(predicted), wanted.score(predicted)
 
-    predictions, score = cross_validated(lambda training: distances.values[:, training])
-    baseline_predictions, baseline_score = (None, None) if covariates is None else cross_validated(covariates)
+    predictions, score = cross_validated(lambda training: distances.values[:, training], "Predicting")
+    baseline_predictions, baseline_score = (
+        (None, None) if covariates is None else cross_validated(covariates, "Baseline")
+    )
     return Prediction(
         distances.labels,
         wanted.task,

@@ -1,6 +1,6 @@
 """Kernel ridge regression from distances, tuned on the training networks alone."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from shapemetrics.support.types import Array
 _POWERS = (2.0, 1.5, 1.0)
 # In units of the kernel's mean eigenvalue. The largest, which predicts nearly the mean, comes first so as to win ties.
 _PENALTIES = np.logspace(4, -5, 19)
+# Each power takes a decomposition, whose time is cubic. Of over twice this many networks, this many choose it.
+_ENOUGH = 500
 
 
 def fit_and_predict(training: Array, new: Array, targets: Array, groups: Array) -> Array:
@@ -18,22 +20,33 @@ def fit_and_predict(training: Array, new: Array, targets: Array, groups: Array) 
 
     `training` is n × n distances, `new` is queries × n, `targets` is n × outputs, and `groups` has n codes.
     """
+    powers: Sequence[float] = _POWERS
+    if len(training) > 2 * _ENOUGH:
+        # Evenly spaced in the order of the groups, so that they are all represented.
+        some = np.argsort(groups, kind="stable")[np.linspace(0, len(groups) - 1, _ENOUGH).astype(int)]
+        powers = [_best_fit(training[np.ix_(some, some)], new[:1, some], targets[some], groups[some], powers)[0]]
+    return _best_fit(training, new, targets, groups, powers)[1]
+
+
+def _best_fit(
+    training: Array, new: Array, targets: Array, groups: Array, powers: Sequence[float]
+) -> tuple[float, Array]:
+    """The best of these powers, and its predictions."""
     mean = targets.mean(axis=0)
-    best, predictions = np.inf, np.tile(mean, (len(new), 1))
+    best, chosen, predictions = np.inf, powers[0], np.tile(mean, (len(new), 1))
     if not training.any():
-        return predictions
+        return chosen, predictions
     unit, centred = training.max(), targets - mean
     batches = _groups_by_size(groups)
-    for power in _POWERS:
+    for power in powers:
         values, vectors, new_kernel = _centred_eigh(-((training / unit) ** power), -((new / unit) ** power))
-        projected = vectors.T @ centred
-        for penalty in _PENALTIES * values.mean():
-            shrinkage = penalty / (values + penalty)
-            error = sum(np.square(errors).sum() for errors in _left_out_errors(vectors, shrinkage, projected, batches))
+        projected, penalties = vectors.T @ centred, _PENALTIES * values.mean()
+        errors = _left_out_errors(vectors, penalties[:, None] / (values + penalties[:, None]), projected, batches)
+        for penalty, error in zip(penalties, errors, strict=True):
             if error < best * (1 - 1e-9):
                 weights = np.where(values > 0, 1 / (values + penalty), 0)[:, None] * projected
-                best, predictions = error, mean + new_kernel @ (vectors @ weights)
-    return predictions
+                best, chosen, predictions = error, power, mean + new_kernel @ (vectors @ weights)
+    return chosen, predictions
 
 
 def _centred_eigh(kernel: Array, new_kernel: Array) -> tuple[Array, Array, Array]:
@@ -56,14 +69,22 @@ def _groups_by_size(groups: Array) -> list[Array]:
     return [np.array([rows for rows in members if len(rows) == size]) for size in sorted(set(map(len, members)))]
 
 
-def _left_out_errors(vectors: Array, shrinkage: Array, projected: Array, batches: list[Array]) -> Iterator[Array]:
-    """Leave-one-group-out errors in closed form, as groups × size × outputs for each batch.
+def _left_out_errors(vectors: Array, shrinkages: Array, projected: Array, batches: list[Array]) -> Array:
+    """For each row of `shrinkages`, the sum of the squared leave-one-group-out errors, in closed form.
 
     With the hat matrix H and the residuals r of the fit to all, group g's errors are (I − H)[g, g]⁻¹ r[g]. Here
     I − H = V diag(shrinkage) Vᵀ − 1/n, where V is `vectors` and 1/n is the intercept's part. `projected` is Vᵀ times
     the centred targets.
     """
-    residuals = vectors @ (shrinkage[:, None] * projected)
+    count, errors = len(vectors), np.zeros(len(shrinkages))
+    # Networks × penalties × outputs.
+    residuals = np.tensordot(vectors, shrinkages.T[..., None] * projected[:, None], axes=1)
     for members in batches:
-        rows = vectors[members]
-        yield np.linalg.solve((rows * shrinkage) @ rows.mT - 1 / len(vectors), residuals[members])
+        rows, size = vectors[members], members.shape[1]
+        # Groups × penalties × size × size. One product for each of its rows serves all penalties, so small groups gain.
+        if size < len(shrinkages):
+            blocks = np.stack([np.tensordot(rows[:, [k]] * rows, shrinkages, (2, 1)).mT for k in range(size)], axis=2)
+        else:
+            blocks = np.stack([(rows * shrinkage) @ rows.mT for shrinkage in shrinkages], axis=1)
+        errors += np.square(np.linalg.solve(blocks - 1 / count, residuals[members].swapaxes(1, 2))).sum(axis=(0, 2, 3))
+    return errors

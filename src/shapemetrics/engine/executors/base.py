@@ -6,8 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from shapemetrics.core.comparer import Block, Comparer, stack
+from shapemetrics.core.comparer import Block, Comparer
 from shapemetrics.core.matching import Item
+from shapemetrics.core.representation import Representation
 from shapemetrics.engine.plan import Plan, TileLimits
 from shapemetrics.support.notes import Note, captured
 from shapemetrics.support.types import Array
@@ -35,13 +36,16 @@ Compared = tuple[Array, tuple[Note, ...]]
 
 
 def prepare_block(comparer: Comparer, items: Sequence[Item]) -> tuple[Block, BlockSummary]:
-    hashes, prepared = [], []
+    hashes = []
+
+    def read(item: Item) -> Representation:
+        representation = item.read()
+        hashes.append(representation.content_hash())
+        return representation
+
     with captured() as notes:
-        for item in items:
-            representation = item.read()
-            hashes.append(representation.content_hash())
-            prepared.append(comparer.prepare(representation))
-    return stack(prepared), BlockSummary(tuple(hashes), tuple(notes))
+        block = comparer.prepare_block(map(read, items))
+    return block, BlockSummary(tuple(hashes), tuple(notes))
 
 
 def compare_tile(comparer: Comparer, tile: Tile, left: Block, right: Block) -> Compared:

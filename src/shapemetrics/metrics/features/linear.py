@@ -175,6 +175,26 @@ class Whiten(BuiltInMap):
         return scale**self.alpha * (self.alpha * singular / scale + (1 - self.alpha))
 
 
+def centre_ordinary(stack: Array) -> Array | None:
+    """Centre a stack of neurons × stimuli in place, at unit norm, and give the norms. It is `Center` for many at once.
+
+    It gives None, and spoils the stack, unless each is finite, of a usual magnitude, and varies by more than the
+    hundredth of its mean below which rounding needs care.
+    """
+    count, _, stimuli = stack.shape
+    means, flat = stack @ np.full(stimuli, 1 / stimuli), stack.reshape(count, -1)
+    stack -= means[..., None]
+    squares = np.vecdot(flat, flat)
+    if not all(
+        1e-4 * stimuli * mean + 1e-150 < square < 1e150
+        for mean, square in zip(np.vecdot(means, means).tolist(), squares.tolist(), strict=True)
+    ):
+        return None
+    norms = np.sqrt(squares)
+    flat *= 1 / norms[:, None]
+    return norms
+
+
 def centered(data: Fit, center: bool) -> Fit:
     """The fit after `Center`, if `center` asks for that."""
     return fit_steps([Center()], data) if center else data

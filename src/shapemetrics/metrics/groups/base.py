@@ -9,6 +9,7 @@ import numpy as np
 from shapemetrics.core.metric import require_pair_memory
 from shapemetrics.core.spec import Spec
 from shapemetrics.numerics.linalg import norm, pad_columns
+from shapemetrics.numerics.products import Packed
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array, Tensor
 
@@ -86,6 +87,8 @@ class Solver(ABC):
     trivial: ClassVar[bool] = False
     # The best map is the polar factor of BᵀA, which can be found for a whole stack at once.
     by_polar_factor: ClassVar[bool] = False
+    # A compiled kernel finds its cosines: see `packed_cosines`.
+    has_kernel: ClassVar[bool] = False
     # The least memory that solving takes, in arrays of the size of AᵀB.
     copies: ClassVar[int] = 2
 
@@ -96,6 +99,10 @@ class Solver(ABC):
     def cosines(self, batch: CrossProducts) -> Array:
         """max ⟨A, BT⟩ for each pair."""
         return np.array([np.einsum("ij,ji", C, self.solve(C)) for C in batch.trimmed()])
+
+    def packed_cosines(self, products: Packed) -> Array:
+        """The same by its compiled kernel, if it has one."""
+        raise NotImplementedError
 
     def align(self, A: Array, B: Array) -> BestMap:
         """The map that takes B closest to A."""

@@ -6,8 +6,10 @@ import numpy as np
 
 from shapemetrics.core.metric import require_pair_memory
 from shapemetrics.metrics.groups.base import BestMap, BuiltInGroup, CrossProducts, Solver
+from shapemetrics.numerics.compiled import calls
 from shapemetrics.numerics.linalg import narrow_factor, norm, pad_columns, polar
 from shapemetrics.numerics.nuclear import nuclear_norms
+from shapemetrics.numerics.products import Packed
 from shapemetrics.support.memory import require_memory
 from shapemetrics.support.types import Array
 
@@ -28,7 +30,7 @@ class Orthogonal(BuiltInGroup):
 
 
 class OrthogonalSolver(Solver):
-    any_basis = mixes = by_polar_factor = True
+    any_basis = mixes = by_polar_factor = has_kernel = True
     fixed_width = False
 
     def solve(self, C: Array) -> Array:
@@ -36,6 +38,9 @@ class OrthogonalSolver(Solver):
 
     def cosines(self, batch: CrossProducts) -> Array:
         return nuclear_norms(batch.products, batch.ranks, angle_error=batch.angle_error)
+
+    def packed_cosines(self, products: Packed) -> Array:
+        return calls.nuclear_norms(products)
 
     def align(self, A: Array, B: Array) -> BestMap:
         width = max(A.shape[1], B.shape[1])

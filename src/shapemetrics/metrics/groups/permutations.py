@@ -6,6 +6,8 @@ import numpy as np
 
 from shapemetrics.metrics.groups.base import BestMap, BuiltInGroup, CrossProducts, Solver
 from shapemetrics.numerics.assignment import assign
+from shapemetrics.numerics.compiled import calls
+from shapemetrics.numerics.products import Packed
 from shapemetrics.support.checks import check_flag
 from shapemetrics.support.types import Array
 
@@ -38,7 +40,7 @@ class Permutations(BuiltInGroup):
 @dataclass(frozen=True)
 class PermutationSolver(Solver):
     signed: bool
-    pairs_neurons = True
+    pairs_neurons = has_kernel = True
 
     def solve(self, C: Array) -> Array:
         rows = np.arange(len(C))
@@ -50,6 +52,9 @@ class PermutationSolver(Solver):
     def cosines(self, batch: CrossProducts) -> Array:
         scores = np.abs(batch.products) if self.signed else batch.products
         return np.take_along_axis(scores, assign(scores)[..., None], axis=2).sum(axis=(1, 2), dtype=float)
+
+    def packed_cosines(self, products: Packed) -> Array:
+        return calls.best_assignments(products, signed=self.signed)
 
     def align(self, A: Array, B: Array) -> BestMap:
         return PermutationMap(self.solve(self.product(A, B)))

@@ -5,7 +5,7 @@ a tile of pairs takes one matrix product, for all of its AᵀB, and the group's 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -19,17 +19,21 @@ from shapemetrics.core.metric import Method, Metric, method_of, require_pair_mem
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.rows import with_rows
 from shapemetrics.metrics.features.base import Fit
+from shapemetrics.metrics.features.linear import centre_ordinary
 from shapemetrics.metrics.groups.base import BestMap, CrossProducts, Solver
-from shapemetrics.metrics.methods.ground import ANGLE_ERROR, from_angles, require_variance, to_angles, unit
+from shapemetrics.metrics.methods.ground import ANGLE_ERROR, from_angles, is_resolved, require_variance, to_angles, unit
 from shapemetrics.metrics.methods.space import AlignedSpace, at_one_scale, new_features, note_dropped, restrict
+from shapemetrics.numerics.compiled import calls
 from shapemetrics.numerics.linalg import is_triangular, narrow_factor, norm, pad_columns
-from shapemetrics.numerics.products import cross_products, to_host, triangular_products
+from shapemetrics.numerics.products import Packed, cross_products, packed_products, to_host, triangular_products
+from shapemetrics.numerics.rank import COARSE
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array, Shape
 
 # The numbers of stimuli at which triangular features are multiplied without their zeros. With fewer it does not
 # pay, and with more, float32 sums would have to be split.
 _WORTH_TRIANGLES = range(200, 2049)
+_SMALL = 20_000
 # The attributes of an alignment that are those of its fitted map.
 _MAPS = ("rotation", "matching", "signs", "plan", "shift")
 
@@ -46,11 +50,32 @@ class AlignedMethod(Method):
     def check(self, shapes: Mapping[str, Shape]) -> None:
         self.space.check(shapes)
 
+    def shortcut(self, X: Array, Y: Array) -> float | None:
+        if not (_is_small(X.shape) and _is_small(Y.shape) and len(X) == len(Y) and self.space.only_centres):
+            return None
+        if not (
+            X.dtype == Y.dtype == np.float64 and self.space.group(X.shape).by_polar_factor and not self.space.width
+        ):
+            return None
+        pair = np.zeros((2, max(X.shape[1], Y.shape[1]), len(X)))
+        pair[0, : X.shape[1]], pair[1, : Y.shape[1]] = X.T, Y.T
+        with np.errstate(all="ignore"):
+            norms = centre_ordinary(pair)
+        if norms is None:
+            return None
+        cosine = np.linalg.svd(pair[0, : X.shape[1]] @ pair[1, : Y.shape[1]].T, compute_uv=False).sum()
+        return float(from_angles(self.space.ground, math.acos(cosine), *norms)) if is_resolved(cosine) else None
+
     def comparer(self, job: Job) -> Comparer:
         return (HeldOutComparer if job.held_out else ShapeComparer)(self.space, job)
 
     def align(self, first: Representation, second: Representation) -> Alignment:
         return ShapeAlignment(self.metric, first, second)
+
+
+def _is_small(shape: Shape) -> bool:
+    """Whether Python's share of the work is large. It is also tall, and so needs no narrowing."""
+    return len(shape) == 2 and 0 < shape[1] < shape[0] and shape[0] * shape[1] <= _SMALL
 
 
 @dataclass
@@ -63,6 +88,17 @@ class ShapeComparer(Comparer):
     def __post_init__(self) -> None:
         self.group: Solver = self.space.group(self.job.shapes[0])
         self.device_arrays = ("features",) if self.group.any_basis else ()
+        shapes, several = set(self.job.shapes), self.job.pairs > 1
+        self.compiled = several and calls.is_worthwhile(
+            self.job.pairs, [self._widths(shape)[1] for shape in shapes], vectors=self.job.held_out > 0
+        )
+        # Whether a block can be prepared in one go. Subclasses prepare something else.
+        self._at_once = (
+            several
+            and type(self) is ShapeComparer
+            and self.space.only_centres
+            and all(_is_small((shape[0], self._widths(shape)[0], *shape[2:])) for shape in shapes)
+        )
 
     def prepare(self, representation: Representation) -> Prepared:
         fit = self.space.fit(representation, any_basis=self.group.any_basis)
@@ -77,31 +113,85 @@ class ShapeComparer(Comparer):
             "triangular": rows in _WORTH_TRIANGLES and is_triangular(features),
         }
 
+    def prepare_block(self, representations: Iterable[Representation]) -> Block:
+        if not self._at_once:
+            return super().prepare_block(representations)
+        members = list(representations)
+        widths = np.array([one.values.shape[1] for one in members])
+        features = np.zeros((len(members), self.space.width or widths.max(), len(members[0].values)))
+        for place, one in enumerate(members):
+            features[place, : widths[place]] = one.values.T
+        if max(one.eps for one in members) > COARSE or (norms := centre_ordinary(features)) is None:
+            return super().prepare_block(members)
+        padded = np.full(len(members), self.space.width) if self.space.width else widths
+        return {
+            "features": features.astype(self.job.precision, copy=False),
+            "norm": norms * [self.group.weight(width) for width in padded.tolist()],
+            "width": padded,
+            "rank": widths,
+        }
+
+    def reordered(self, block: Block, orders: Array) -> Block:
+        """A block of one, as a block of copies with their stimuli in each of these orders."""
+        copies = {name: array.repeat(len(orders), axis=0) for name, array in block.items() if array.ndim == 1}
+        features = block["features"][0].take(orders, axis=1).swapaxes(0, 1)
+        return copies | {"features": np.ascontiguousarray(features), "triangular": np.array(False)}
+
     def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
         def residual(k: int, sign: float) -> float:
             A, B = member(left, "features", rows[k]), member(right, "features", columns[k])
             return self.group.align(A, B).residual(sign * A, B)
 
-        cosines = self.group.cosines(self._batch(left, right, rows, columns, "features"))
-        angles = to_angles(cosines, self.job.precision, residual)
+        angles = to_angles(self._cosines(left, right, rows, columns), self.job.precision, residual)
         return from_angles(self.space.ground, angles, left["norm"][rows], right["norm"][columns])
+
+    def _cosines(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
+        """max ⟨A, BT⟩ for each pair."""
+        if not (self.group.has_kernel and self._to_kernel(left, right, len(rows))):
+            return self.group.cosines(self._batch(left, right, rows, columns, "features"))
+        cosines = np.empty(len(rows))
+        for places, products in self._packed(left, right, rows, columns, "features"):
+            cosines[places] = self.group.packed_cosines(products)
+        return cosines
+
+    def _to_kernel(self, left: Block, right: Block, count: int) -> bool:
+        A, B = left["features"], right["features"]
+        return isinstance(A, np.ndarray) and calls.takes(
+            count, A.shape[1] * B.shape[1], worthwhile=self.compiled, vectors=self.job.held_out > 0
+        )
+
+    def _shapes(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
+        """Pairs × 2: the shapes of the cross-products, without padding."""
+        widths = np.array([left["width"][rows], right["width"][columns]]).T
+        if self.group.fixed_width:
+            self.group.require_comparable({"one representation": widths.min(), "another": widths.max()})
+        return widths
+
+    def _packed(
+        self, left: Block, right: Block, rows: Array, columns: Array, name: str
+    ) -> Iterator[tuple[Array, Packed]]:
+        return packed_products(left[name], right[name], rows, columns, self._shapes(left, right, rows, columns))
 
     def _batch(self, left: Block, right: Block, rows: Array, columns: Array, name: str) -> CrossProducts:
         """The cross-products of these pairs' arrays of this name."""
-        widths = np.column_stack([left["width"][rows], right["width"][columns]])
-        self.group.require_comparable({"one representation": widths.min(), "another": widths.max()})
-        if on_host := isinstance(left[name], np.ndarray):
-            require_pair_memory(self.group.copies * left[name].itemsize * int(widths.prod(axis=1).max()))
-        triangular = on_host and all(np.all(b.get("triangular")) for b in (left, right))
-        products = (triangular_products if triangular else cross_products)(left[name], right[name], rows, columns)
+        A, B, widths = left[name], right[name], self._shapes(left, right, rows, columns)
+        if on_host := isinstance(A, np.ndarray):
+            require_pair_memory(self.group.copies * A.itemsize * A.shape[1] * B.shape[1])
+        triangular = (
+            on_host and A.shape[2] in _WORTH_TRIANGLES and all(np.all(b.get("triangular")) for b in (left, right))
+        )
+        products = (triangular_products if triangular else cross_products)(A, B, rows, columns)
         ranks = np.minimum(left["rank"][rows], right["rank"][columns])
         return CrossProducts(products, widths, ranks, ANGLE_ERROR[self.job.precision])
 
-    def cost(self, shape: Shape) -> Cost:
+    def _widths(self, shape: Shape) -> tuple[int, int]:
+        """Of the features, and of what is compared. Those of unknown width are taken to be as wide as the responses."""
         rows, neurons = self.space.matrix_shape(shape)
-        # Features of unknown width are taken to be as wide as the responses.
         full = self.space.width or self.space.unpadded_width(shape) or neurons
-        width = min(full, rows) if self.group.any_basis else full
+        return full, min(full, rows) if self.group.any_basis else full
+
+    def cost(self, shape: Shape) -> Cost:
+        (rows, neurons), (full, width) = self.space.matrix_shape(shape), self._widths(shape)
         test = self.job.held_out * rows // shape[0]
         itemsize = np.dtype(self.job.precision).itemsize
         return Cost(
@@ -109,7 +199,7 @@ class ShapeComparer(Comparer):
             preparing=8 * (prod(shape) + 5 * (rows + test) * max(neurons, full)),
             pair=(56 if test else 40) * width**2,
             operations=2 * (rows + test) * width**2 + (40 if test else 10) * width**3 + 600 * width**2,
-            tile=32 * (rows + test) * width + 64 * width**2,
+            tile=32 * (rows + test) * width + 64 * width**2 + calls.polar_scratch(width) * bool(test),
         )
 
 
@@ -156,9 +246,20 @@ class HeldOutComparer(ShapeComparer):
 
     def _cosines(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
         """⟨A, BT⟩ of each pair's held-out features, at the T that is best for its fitting ones."""
-        fitting, testing = (self._batch(left, right, rows, columns, name).trimmed() for name in ("features", "test"))
-        maps = map(self.group.solve, fitting)
-        return np.array([np.einsum("ij,ji", C, T) for C, T in zip(testing, maps, strict=True)])
+        cosines, found, names = np.empty(len(rows)), np.zeros(len(rows), dtype=bool), ("features", "test")
+        if self.group.by_polar_factor and self._to_kernel(left, right, len(rows)):
+            lots = (self._packed(left, right, rows, columns, name) for name in names)
+            for (places, factors), (_, tests) in zip(*lots, strict=True):
+                found[places] = calls.polar_factors(factors)
+                cosines[places] = calls.inner_products(factors, tests)
+        if not found.all():
+            fitting, testing = (
+                self._batch(left, right, rows[~found], columns[~found], name).trimmed() for name in names
+            )
+            cosines[~found] = [
+                np.einsum("ij,ji", C, self.group.solve(F)) for F, C in zip(fitting, testing, strict=True)
+            ]
+        return cosines
 
 
 class ShapeAlignment(AlignmentWithMaps):

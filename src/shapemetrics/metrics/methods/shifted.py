@@ -5,7 +5,7 @@ spectra, computed once per representation, give the cross-products at all shifts
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -223,8 +223,7 @@ def _with_spectrum(
     (height, width), channels = comparer.group.grid, comparer.space.matrix_shape(shape)[1]
     spectrum = math.ceil(cost.prepared * 2 * (width // 2 + 1) / width)
     products = height * width * channels**2
-    return replace(
-        cost,
+    return cost._replace(
         prepared=spectrum + cost.prepared * keeps_features,
         pair=0,
         operations=products * (4 * shape[0] + 400),

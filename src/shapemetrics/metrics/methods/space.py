@@ -12,7 +12,7 @@ from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import UserCode
 from shapemetrics.core.traits import Ground
 from shapemetrics.metrics.features.base import Fit, Step, fit_steps, output_width
-from shapemetrics.metrics.features.linear import missed_variance
+from shapemetrics.metrics.features.linear import Center, missed_variance
 from shapemetrics.metrics.groups.base import Solver
 from shapemetrics.metrics.methods.ground import require_variance
 from shapemetrics.numerics.linalg import norm, pad_columns, scaled_norm, thin_svd
@@ -107,6 +107,11 @@ class AlignedSpace(Space):
         """The responses as the matrix that the steps take."""
         return representation.matrix()
 
+    @property
+    def only_centres(self) -> bool:
+        """Whether the features are the centred responses, and nothing more."""
+        return type(self) is AlignedSpace and len(self.steps) == 1 and type(self.steps[0]) is Center
+
     def matrix_shape(self, shape: Shape) -> tuple[int, int]:
         """The shape of `matrix`, from that of the responses."""
         return shape[0], shape[-1]
@@ -152,8 +157,8 @@ class AlignedSpace(Space):
         return output_width(self.steps, shape[0], self.matrix_shape(shape)[1])
 
     def widths(self, shapes: Mapping[str, Shape]) -> dict[str, int]:
-        widths = {label: self.unpadded_width(shape) for label, shape in shapes.items()}
-        return {label: width for label, width in widths.items() if width is not None}
+        known = {shape: self.unpadded_width(shape) for shape in set(shapes.values())}
+        return {label: width for label, shape in shapes.items() if (width := known[shape]) is not None}
 
     def bind(self, shapes: Mapping[str, Shape]) -> GeometricMetric:
         """The metric, padded to the widest of these shapes if its group needs one width and it has none."""
@@ -165,12 +170,12 @@ class AlignedSpace(Space):
     def check(self, shapes: Mapping[str, Shape]) -> None:
         """Refuse widths that the group cannot compare."""
         widths, group = self.widths(shapes), self._known_solver()
+        first = next(iter(widths), "")
         for label, width in widths.items():
-            if self.width is None:
-                first = next(iter(widths))
-                group.require_comparable({repr(first): widths[first], repr(label): width})
-            else:
+            if self.width is not None:
                 require_within_width(self.width, label, width)
+            elif width != widths[first]:
+                group.require_comparable({repr(first): widths[first], repr(label): width})
 
 
 def at_one_scale(ground: Ground, A: Array, B: Array) -> tuple[float, Array, Array]:
