@@ -9,6 +9,8 @@ from shapemetrics.support.types import Array
 EPS = float(np.finfo(np.float64).eps)
 # A Gram matrix squares the condition number. Above this ratio of its extreme eigenvalues it loses under 1e-9.
 _WELL_CONDITIONED = 1e-7
+# The same for a Cholesky factor, whose error is eps times the matrix's own condition number, the root of the Gram's.
+_FOR_CHOLESKY = 1e-10
 
 
 def norm(matrix: Array) -> float:
@@ -78,10 +80,24 @@ def narrow_factor(matrix: Array, *, centered: bool = False) -> Array:
         inverse_condition, _ = lapack.dpocon(factor.T, np.abs(gram).sum(axis=0).max())
     except np.linalg.LinAlgError:
         inverse_condition = 0
-    # The factor's error is eps times the matrix's own condition number, the root of the Gram matrix's.
-    if inverse_condition > 1e-10:
+    if inverse_condition > _FOR_CHOLESKY:
         return np.vstack([factor, -factor.sum(axis=0)]) if centered else factor
     return qr_factor(matrix.T).T[:, : rows - centered]
+
+
+def narrow_centred(stack: Array) -> Array | None:
+    """`narrow_factor` for a stack of wide, centred matrices of unit norm, or None unless all are well conditioned.
+
+    Both they and their factors are stored as their transposes.
+    """
+    independent = stack[..., :-1]
+    try:
+        factors = np.linalg.cholesky(independent.mT @ independent)
+        if not np.linalg.norm(np.linalg.inv(factors), axis=(1, 2)).max() < _FOR_CHOLESKY**-0.5:
+            return None
+    except np.linalg.LinAlgError:
+        return None
+    return np.concatenate([factors, -factors.sum(axis=1, keepdims=True)], axis=1).mT
 
 
 def is_triangular(factor: Array) -> bool:

@@ -107,10 +107,13 @@ def test_an_alignment_shows_its_matching_and_its_plan():
         lambda X: (X + 3000).astype(np.float16),
         lambda X: X[:, :1] * 0 + 0.1,
         lambda X: X * np.nan,
+        lambda X: X[[0, *range(23)]],
+        lambda X: X * np.logspace(0, -12, X.shape[1]),
         lambda X: X * 1e120,
     ],
 )
-def test_the_routes_for_small_arrays_agree_with_the_general_one(change, ground, monkeypatch):
+@pytest.mark.parametrize("widths", [[4, 5, 3, 4], [30, 25, 40] * 4])
+def test_the_routes_for_small_arrays_agree_with_the_general_one(widths, change, ground, monkeypatch):
     def outcomes():
         for call in (lambda: metric.distance(*networks[:2]), lambda: sm.pairwise(networks, metric).values):
             try:
@@ -118,7 +121,7 @@ def test_the_routes_for_small_arrays_agree_with_the_general_one(change, ground, 
             except sm.InputError as error:
                 yield str(error)
 
-    metric, (first, *others) = sm.Procrustes(ground=ground), related([4, 5, 3, 4])
+    metric, (first, *others) = sm.Procrustes(ground=ground), related(widths)
     networks = [change(first), *others]
     quick = list(outcomes())
     monkeypatch.setattr("shapemetrics.metrics.methods.aligned._SMALL", 0)

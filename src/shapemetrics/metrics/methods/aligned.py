@@ -4,6 +4,7 @@ With features A and B at unit norm, the cosine of the angle is the largest ⟨A,
 a tile of pairs takes one matrix product, for all of its AᵀB, and the group's solver does the rest.
 """
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from shapemetrics.core.alignment import Alignment, AlignmentWithMaps, Residual
-from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared
+from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared, stack
 from shapemetrics.core.metric import Method, Metric, method_of, require_pair_memory
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.rows import with_rows
@@ -24,7 +25,7 @@ from shapemetrics.metrics.groups.base import BestMap, CrossProducts, Solver
 from shapemetrics.metrics.methods.ground import ANGLE_ERROR, from_angles, is_resolved, require_variance, to_angles, unit
 from shapemetrics.metrics.methods.space import AlignedSpace, at_one_scale, new_features, note_dropped, restrict
 from shapemetrics.numerics.compiled import calls
-from shapemetrics.numerics.linalg import is_triangular, narrow_factor, norm, pad_columns
+from shapemetrics.numerics.linalg import is_triangular, narrow_centred, narrow_factor, norm, pad_columns
 from shapemetrics.numerics.products import Packed, cross_products, packed_products, to_host, triangular_products
 from shapemetrics.numerics.rank import COARSE
 from shapemetrics.support.errors import InputError
@@ -33,7 +34,7 @@ from shapemetrics.support.types import Array, Shape
 # The numbers of stimuli at which triangular features are multiplied without their zeros. With fewer it does not
 # pay, and with more, float32 sums would have to be split.
 _WORTH_TRIANGLES = range(200, 2049)
-_SMALL = 20_000
+_SMALL, _NARROWED_AT_ONCE = 20_000, 8
 # The attributes of an alignment that are those of its fitted map.
 _MAPS = ("rotation", "matching", "signs", "plan", "shift")
 
@@ -74,8 +75,17 @@ class AlignedMethod(Method):
 
 
 def _is_small(shape: Shape) -> bool:
-    """Whether Python's share of the work is large. It is also tall, and so needs no narrowing."""
+    """Whether this is a tall matrix, and so small that most of the work on it is Python's."""
     return len(shape) == 2 and 0 < shape[1] < shape[0] and shape[0] * shape[1] <= _SMALL
+
+
+def _centred_together(members: list[Representation], width: int | None = None) -> tuple[Array, Array] | None:
+    """Members × neurons × stimuli, padded, centred and at unit norm, and their norms. None unless all are ordinary."""
+    features = np.zeros((len(members), width or max(one.values.shape[1] for one in members), len(members[0].values)))
+    for own, one in zip(features, members, strict=True):
+        own[: one.values.shape[1]] = one.values.T
+    norms = centre_ordinary(features) if max(one.eps for one in members) < COARSE else None
+    return None if norms is None else (features, norms)
 
 
 @dataclass
@@ -92,13 +102,10 @@ class ShapeComparer(Comparer):
         self.compiled = several and calls.is_worthwhile(
             self.job.pairs, [self._widths(shape)[1] for shape in shapes], vectors=self.job.held_out > 0
         )
-        # Whether a block can be prepared in one go. Subclasses prepare something else.
-        self._at_once = (
-            several
-            and type(self) is ShapeComparer
-            and self.space.only_centres
-            and all(_is_small((shape[0], self._widths(shape)[0], *shape[2:])) for shape in shapes)
-        )
+        # Whether many can be prepared in one go, as they are or narrowed. Subclasses prepare something else.
+        plain = several and type(self) is ShapeComparer and self.space.only_centres
+        self._all_tall = plain and all(_is_small((shape[0], self._widths(shape)[0], *shape[2:])) for shape in shapes)
+        self._all_wide = plain and self.group.any_basis and all(_is_small(shape[::-1]) for shape in shapes)
 
     def prepare(self, representation: Representation) -> Prepared:
         fit = self.space.fit(representation, any_basis=self.group.any_basis)
@@ -114,15 +121,15 @@ class ShapeComparer(Comparer):
         }
 
     def prepare_block(self, representations: Iterable[Representation]) -> Block:
-        if not self._at_once:
-            return super().prepare_block(representations)
-        members = list(representations)
+        if self._all_wide:
+            queue = iter(representations)
+            lots = iter(lambda: list(itertools.islice(queue, _NARROWED_AT_ONCE)), [])
+            return stack([one for lot in lots for one in self._narrowed(lot) or map(self.prepare, lot)])
+        members = list(representations) if self._all_tall else []
+        if not members or (centred := _centred_together(members, self.space.width)) is None:
+            return super().prepare_block(members or representations)
+        features, norms = centred
         widths = np.array([one.values.shape[1] for one in members])
-        features = np.zeros((len(members), self.space.width or widths.max(), len(members[0].values)))
-        for place, one in enumerate(members):
-            features[place, : widths[place]] = one.values.T
-        if max(one.eps for one in members) > COARSE or (norms := centre_ordinary(features)) is None:
-            return super().prepare_block(members)
         padded = np.full(len(members), self.space.width) if self.space.width else widths
         return {
             "features": features.astype(self.job.precision, copy=False),
@@ -130,6 +137,15 @@ class ShapeComparer(Comparer):
             "width": padded,
             "rank": widths,
         }
+
+    def _narrowed(self, members: list[Representation]) -> list[Prepared] | None:
+        """`prepare` for wide arrays of full rank, or None if any is not one."""
+        if (centred := _centred_together(members)) is None or (factors := narrow_centred(centred[0])) is None:
+            return None
+        width = factors.shape[1]
+        features, norms = factors.astype(self.job.precision, copy=False), centred[1] * self.group.weight(width)
+        alike = {"width": width, "rank": width, "triangular": False}
+        return [{"features": own, "norm": size, **alike} for own, size in zip(features, norms, strict=True)]
 
     def reordered(self, block: Block, orders: Array) -> Block:
         """A block of one, as a block of copies with their stimuli in each of these orders."""
