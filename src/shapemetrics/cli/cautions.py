@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from shapemetrics.analysis.inference.chance import is_no_better
-from shapemetrics.analysis.noise.corrected import CORRECTABLE
 from shapemetrics.analysis.noise.survey import survey
 from shapemetrics.core.distances import Distances
 from shapemetrics.core.metric import traits_of
 from shapemetrics.core.result import Chance, Details
+from shapemetrics.core.traits import CORRECTABLE
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.problem import Problem
 from shapemetrics.support.notes import collected, note, summarize

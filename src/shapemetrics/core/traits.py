@@ -21,6 +21,8 @@ Interval: TypeAlias = Literal["cross-fitted", "u-statistic"] | NoInterval
 # The centred responses up to rotation; their linear Gram matrices, centred or U-centred; the Euclidean distances
 # between stimuli, or their ranks; or dissimilarities of another kind. The last three are centred on their mean.
 Compared: TypeAlias = Literal["shapes", "grams", "u-centred grams", "distances", "ranks", "dissimilarities"]
+# Those whose angle can be estimated without trial noise.
+CORRECTABLE = ("shapes", "grams", "u-centred grams")
 
 
 @dataclass(frozen=True, kw_only=True)

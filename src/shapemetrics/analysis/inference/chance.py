@@ -33,6 +33,8 @@ _RESAMPLES = 9999
 _SHARE, _LEAST_SECONDS = 0.08, 0.8
 # No core does more operations in a second. This bounds a pair's time where the run reused it, or had a GPU or cluster.
 _FASTEST = 1e11
+# A pair of fewer operations is mostly Python's work, over which threads only compete.
+_WORTH_THREADS = 2e7
 
 
 def chance_level(
@@ -97,12 +99,13 @@ def _blocks(items: list[Item]) -> list[Array]:
 
 
 def _needs(problem: Problem, execution: Execution) -> tuple[int, float]:
-    """How many pairs fit in memory at once, and the seconds that one shuffle should take on one thread."""
+    """How many pairs to take at once, and the seconds that one shuffle should take on one thread."""
     cost = problem.comparer("float64").cost(max((item.shape for item in problem.rows), key=math.prod))
     fitting = execution.memory() // (2 * (cost.preparing + cost.prepared) + cost.tile + cost.pair)
     each = {unit: seconds * execution.threads / count for unit, (seconds, count) in execution.spent.items() if count}
     measured = 2 * each.get("networks", 0) + each.get("pairs", 0)
-    return int(np.clip(fitting, 1, execution.threads)), max(measured, cost.operations / _FASTEST)
+    threads = int(np.clip(fitting, 1, execution.threads)) if cost.operations > _WORTH_THREADS else 1
+    return threads, max(measured, cost.operations / _FASTEST)
 
 
 def _draws(

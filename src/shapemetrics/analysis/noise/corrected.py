@@ -16,6 +16,7 @@ from shapemetrics.core.distances import Distances
 from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric, check_is_metric, traits_of
 from shapemetrics.core.result import Details, Result, ResultTable
+from shapemetrics.core.traits import CORRECTABLE
 from shapemetrics.core.trials import in_order
 from shapemetrics.engine.draws import root_seed
 from shapemetrics.engine.execution import Execution, Precision
@@ -30,7 +31,6 @@ from shapemetrics.support.files import PathLike
 from shapemetrics.support.notes import captured, collected, general, note, summarize, warns_once
 from shapemetrics.support.types import Array
 
-CORRECTABLE = ("shapes", "grams", "u-centred grams")
 _LEAST_STIMULI = 5
 
 

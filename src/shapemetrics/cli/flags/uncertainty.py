@@ -3,15 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from cyclopts import Parameter
 
 from shapemetrics.analysis.inference.chance import Variant, chance_level
 from shapemetrics.analysis.inference.subsample import N_SUBSETS, equal_counts, solve_subsets
-from shapemetrics.analysis.intervals.pairwise import solve_intervals
-from shapemetrics.analysis.noise.corrected import NoiseProblem, check_correctable, corrected_problem, solve_corrected
 from shapemetrics.cli.cautions import with_chance, with_noise_ratios
 from shapemetrics.core.distances import Distances
 from shapemetrics.engine.draws import root_seed
@@ -25,6 +23,9 @@ from shapemetrics.sources.read import labels_in_file
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import captured
 from shapemetrics.support.types import Array
+
+if TYPE_CHECKING:
+    from shapemetrics.analysis.noise.corrected import NoiseProblem
 
 
 @Parameter(name="*", group="Uncertainty")
@@ -65,7 +66,10 @@ class UncertaintyFlags:
         groups, seed = self._groups(execution), root_seed(random_state)
         variant: Variant | None = None
         measured = problem
+        # These are imported only when asked for, since that takes as long as a small run does.
         if self.correct_noise:
+            from shapemetrics.analysis.noise.corrected import solve_corrected
+
             problem = corrected = self._corrected(problem, execution, random_state)
             result = solve_corrected(corrected, execution)
         elif self.equal_counts:
@@ -73,6 +77,8 @@ class UncertaintyFlags:
             result, variant = solve_subsets(problem, subsets, N_SUBSETS, execution, seed), subsets.at_random
             measured = subsets.drawn(problem, seed, 0)
         elif self.intervals:
+            from shapemetrics.analysis.intervals.pairwise import solve_intervals
+
             result = solve_intervals(
                 problem, execution, confidence=self._confidence, groups=groups, random_state=random_state
             )
@@ -111,7 +117,9 @@ class UncertaintyFlags:
     def _confidence(self) -> float:
         return 0.95 if self.confidence is None else self.confidence
 
-    def _corrected(self, problem: Problem, execution: Execution, random_state: int) -> NoiseProblem:
+    def _corrected(self, problem: Problem, execution: Execution, random_state: int) -> "NoiseProblem":
+        from shapemetrics.analysis.noise.corrected import check_correctable, corrected_problem
+
         check_correctable(problem.metric)
         if all(len(item.shape) == 2 for item in problem.items):
             raise InputError(

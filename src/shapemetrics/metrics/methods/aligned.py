@@ -35,6 +35,8 @@ from shapemetrics.support.types import Array, Shape
 # pay, and with more, float32 sums would have to be split.
 _WORTH_TRIANGLES = range(200, 2049)
 _SMALL, _NARROWED_AT_ONCE = 20_000, 8
+# How far, in radians, a pair's angle may depend on whether a compiled kernel took it.
+_FROM_KERNEL = 1e-10
 # The attributes of an alignment that are those of its fitted map.
 _MAPS = ("rotation", "matching", "signs", "plan", "shift")
 
@@ -198,7 +200,8 @@ class ShapeComparer(Comparer):
         )
         products = (triangular_products if triangular else cross_products)(A, B, rows, columns)
         ranks = np.minimum(left["rank"][rows], right["rank"][columns])
-        return CrossProducts(products, widths, ranks, ANGLE_ERROR[self.job.precision])
+        exact = self.job.precision == "float64" and calls.is_small(A.shape[1] * B.shape[1])
+        return CrossProducts(products, widths, ranks, _FROM_KERNEL if exact else ANGLE_ERROR[self.job.precision])
 
     def _widths(self, shape: Shape) -> tuple[int, int]:
         """Of the features, and of what is compared. Those of unknown width are taken to be as wide as the responses."""

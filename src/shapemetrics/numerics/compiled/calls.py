@@ -15,6 +15,8 @@ from shapemetrics.support.types import Array
 _LARGEST = 192**2
 # With fewer matrices in a job, most lanes would be empty.
 _FEWEST = 4
+# Empty lanes take as long as full ones, and the kernels' lead shrinks with the width: each this much takes one more.
+_WIDTH_PER_LANE = 40
 # What importing Numba and reading a kernel from its cache takes.
 _SECONDS_TO_LOAD = 0.4
 # Work that was done without the kernels is taken to foretell this many times as much.
@@ -33,7 +35,7 @@ class Ledger:
 def is_worthwhile(count: int, widths: Sequence[int], *, vectors: bool = False) -> bool:
     """Whether a job of this many products, between features of these widths, should use the kernels.
 
-    A job asks once, so that all of its pairs take one route, whatever the tiles and threads.
+    A job asks once, so that no pair's route depends on how its threads happen to run.
     """
     if count < _FEWEST:
         return False
@@ -43,12 +45,17 @@ def is_worthwhile(count: int, widths: Sequence[int], *, vectors: bool = False) -
 
 def takes(count: int, entries: int, *, worthwhile: bool, vectors: bool = False) -> bool:
     """Whether the kernels take these matrices, each of so many entries. If not, the work counts towards next time."""
-    if entries > _LARGEST:
+    if entries > _LARGEST or count <= math.isqrt(entries) // _WIDTH_PER_LANE:
         return False
     if not worthwhile and count >= _FEWEST:
         with Ledger.lock:
             Ledger.seconds += _plain_seconds(count, entries, vectors)
     return worthwhile and _load() is not None
+
+
+def is_small(entries: int) -> bool:
+    """Whether the kernels could take a matrix of this many entries."""
+    return entries <= _LARGEST
 
 
 def polar_scratch(width: int) -> int:
