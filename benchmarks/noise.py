@@ -13,7 +13,7 @@ from benchmarks import populations as sim
 from benchmarks.populations import judged, simulate
 from benchmarks.timing import best_time, main, print_table, verdict
 
-SEED = 1200
+SEED = 1300
 HARD_SHAPES = ((12, 200), (30, 25), (30, 200), (80, 50))
 PROTOTYPE = Path(__file__).parents[2] / "shared" / "prototypes" / "noise.py"
 

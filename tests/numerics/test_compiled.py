@@ -156,6 +156,15 @@ def test_without_numba(environment):
     assert run(hide + "print(worst(190) < 1e-10)", **environment) == ["True"]
 
 
+def test_a_damaged_cache_is_passed_over_and_mended(tmp_path):
+    code = "print(sm.pairwise(networks[:190], sm.Permutation(), progress=False).values.sum())"
+    expected = run(code, NUMBA_CACHE_DIR=str(tmp_path))
+    (index,) = tmp_path.rglob("*.nbi")
+    index.write_bytes(b"")
+    assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == expected
+    assert index.stat().st_size
+
+
 def test_four_lanes_and_nowhere_to_cache(tmp_path):
     """A file in place of each folder stops even a superuser from writing there."""
     package = shutil.copytree(Path(sm.__file__).parent, tmp_path / "shapemetrics")

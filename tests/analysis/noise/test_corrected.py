@@ -42,6 +42,32 @@ def test_the_noise_ratio():
     assert sm.corrected_distance(X, X.mean(axis=1)).noise_ratio == pytest.approx((expected[0], 0))
 
 
+@pytest.mark.parametrize(
+    "design",
+    [
+        [[0, 1]] * 4 + [[1, 2]] + [[2, 3]] * 4,
+        [[0, 1, 2]] * 5 + [[3, 4, 5]] * 5,
+        [[0, 1, 2, 3]] * 4 + [[0], [1], [2], [3]],
+    ],
+)
+def test_offsets_of_runs_that_hold_different_stimuli_are_noise(design):
+    rng, stimulus = np.random.default_rng(0), np.repeat(range(len(design)), list(map(len, design)))
+    signal, runs = rng.normal(size=(len(design), 2000)), np.concatenate(design)
+    trials = signal[stimulus] + rng.normal(size=(len(runs), 2000)) + rng.normal(size=(6, 2000))[runs]
+    recording = represent(sm.Trials(trials, stimulus, runs=runs), "")
+    truth = (recording.values - signal).var(axis=0).sum() / signal.var(axis=0).sum()
+    assert truth < noise_ratio(recording) < 3 * truth
+    assert noise_ratio(represent(sm.Trials(trials, stimulus, runs=stimulus % 2), "")) is None
+
+
+@pytest.mark.filterwarnings("ignore:The noise ratio is above 1")
+def test_under_cka_a_recording_is_not_far_from_itself():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(5, 1, 20)) + rng.normal(size=(5, 5, 20))
+        assert sm.corrected_distance(X, X, sm.CKA(debiased=True)).value < 1e-6
+
+
 @pytest.mark.parametrize("runs", [False, True])
 def test_offsets_of_repeats_are_not_noise_where_trials_are_missing(runs):
     """Exactly so, whatever their size. And the noise that is left is rated without bias."""

@@ -128,7 +128,8 @@ class CrossFittedBound(ConfidenceBound):
         return Bounds(*(float(end[0]) for end in self._bounds(stack([first]), stack([second]), only, only)))
 
     def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
-        step = _lot(len(self.codes), left["measured 0"].shape[2])
+        # Lots that fill the kernel's lanes, and if they can, stay in the cache.
+        step = 8 * max(_LOT_ENTRIES // (8 * len(self.codes) * left["measured 0"].shape[2]), 1)
         lots = (self._bounds(left, right, rows[k : k + step], columns[k : k + step]) for k in range(0, len(rows), step))
         return np.concatenate([found.high if self.upper else found.low for found in lots])
 
@@ -194,15 +195,9 @@ class CrossFittedBound(ConfidenceBound):
         full = self.space.width or shape[-1]
         width = min(full, rows) if self.group.any_basis else full
         prepared = 8 * rows * (fits * width + 2)
-        # Pairs are gone through in lots, so their scratch space is the tile's.
-        scratch = _lot(rows, width) * (32 * rows * (width + 6) + 8 * width**2) + 16 * rows * width + 64 * width**2
         operations = fits * (4 * rows * width**2 + 40 * width**3 + 1e6)
-        return Cost(prepared, 2 * prepared + 64 * rows * full, 64, operations, scratch + calls.polar_scratch(width))
-
-
-def _lot(rows: int, width: int) -> int:
-    """How many pairs to take at once: enough for the kernel's lanes, unless their features are large."""
-    return 8 * min(_LOT_ENTRIES // (8 * rows * width), 8) or 1
+        pair, tile = 32 * rows * (width + 6) + 48 * width**2, 16 * rows * width + 16 * width**2
+        return Cost(prepared, 2 * prepared + 64 * rows * full, pair, operations, tile)
 
 
 def _widening_for_folds(z: Array, margin: Array) -> Array:

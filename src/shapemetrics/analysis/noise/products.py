@@ -147,7 +147,10 @@ def _covariance(first: Prepared, second: Prepared) -> float:
     if alike <= 0 or (belief := 1 - _STANDARD_ERRORS**2 * error / alike**2) <= 0:
         return 0.0
     by_noise = np.vdot(first["noise"], second["noise"]) / _NOISE_PRODUCTS
-    return belief * float((count - 1) / count * alike - 2 * by_noise / ((count - 1) * (count - 2)))
+    covariance = float((count - 1) / count * alike - 2 * by_noise / ((count - 1) * (count - 2)))
+    # A vector's squared norm exceeds 1 by its variance, and those bound the covariance.
+    variances = [max(norm(side["vector"]) ** 2 - 1, 0) for side in (first, second)]
+    return min(belief * covariance, math.sqrt(math.prod(variances)))
 
 
 def _sets(trials: tuple[Array, ...]) -> Array:

@@ -146,15 +146,15 @@ def _in_every_run(recording: Representation, trials: tuple[Array, ...], places: 
     return tuple(filled + means[:, None])
 
 
-def _fit_offsets(trials: tuple[Array, ...], places: Array) -> tuple[Array, Array]:
+def _fit_offsets(trials: tuple[Array, ...], places: Array, *, fit: bool = True) -> tuple[Array, Array]:
     """The stimuli's means, and the trials' residuals, scaled so that a stimulus's squares sum to its mean's variance.
 
     What all stimuli share at one place, such as a run's baseline, is not noise in the centred means. So each place gets
-    an offset by least squares, unless too few stimuli have it.
+    an offset by least squares, unless too few stimuli have it, or `fit` is off.
     """
     counts, residuals = places.sum(axis=1), np.concatenate(trials)
     starts = np.cumsum(counts) - counts
-    if places.all():
+    if fit and places.all():
         stacked = residuals.reshape(*places.shape, -1)
         means = stacked.mean(axis=1)
         stacked -= means[:, None]
@@ -163,7 +163,7 @@ def _fit_offsets(trials: tuple[Array, ...], places: Array) -> tuple[Array, Array
         return means, residuals
     means = np.add.reduceat(residuals, starts) / counts[:, None]
     residuals -= means.repeat(counts, axis=0)
-    fitted = places.sum(axis=0) >= _FOR_OFFSET
+    fitted = (places.sum(axis=0) >= _FOR_OFFSET) & fit
     # Trials × places, less each stimulus's mean. The offsets sum to 0.
     design = np.nonzero(places)[1][:, None] == np.flatnonzero(fitted)
     design = design - design.sum(axis=1, keepdims=True) / max(fitted.sum(), 1)
@@ -201,17 +201,20 @@ def split_repeats(recording: Representation, purpose: str) -> Repeats:
 
 
 def noise_ratio(recording: Representation) -> float | None:
-    """The noise ratio of any design, or None if under 2 stimuli were repeated, or nothing varies.
+    """The noise ratio of any design, or None if nothing varies, or under 2 stimuli were repeated (in separate runs).
 
     A stimulus with a single trial is taken to be as noisy as the others' trials are.
     """
     trials, places = _by_place(recording)
     counts = places.sum(axis=1)
     if (repeated := counts > 1).sum() < 2:
-        return None if recording.runs is None else noise_ratio(replace(recording, runs=None))
+        one_run = recording.runs is not None and places.shape[1] == 1
+        return noise_ratio(replace(recording, runs=None)) if one_run else None
+    # Where stimuli are in different runs, the runs' offsets stay in the means, as noise.
+    fit = recording.runs is None or places.mean(axis=1).min() >= _LEAST_OF_RUNS
     places = places[repeated][:, places[repeated].any(axis=0)]
     raw = recording.values.copy()
-    raw[repeated], residuals = _fit_offsets(tuple(compress(trials, repeated)), places)
+    raw[repeated], residuals = _fit_offsets(tuple(compress(trials, repeated)), places, fit=fit)
     try:
         _, scale, rounding = centred(recording, raw)
     except InputError:

@@ -76,15 +76,13 @@ def _left_out_errors(vectors: Array, shrinkages: Array, projected: Array, batche
     I − H = V diag(shrinkage) Vᵀ − 1/n, where V is `vectors` and 1/n is the intercept's part. `projected` is Vᵀ times
     the centred targets.
     """
-    count, errors = len(vectors), np.zeros(len(shrinkages))
-    # Networks × penalties × outputs.
-    residuals = np.tensordot(vectors, shrinkages.T[..., None] * projected[:, None], axes=1)
+    errors = np.zeros(len(shrinkages))
     for members in batches:
-        rows, size = vectors[members], members.shape[1]
-        # Groups × penalties × size × size. One product for each of its rows serves all penalties, so small groups gain.
-        if size < len(shrinkages):
-            blocks = np.stack([np.tensordot(rows[:, [k]] * rows, shrinkages, (2, 1)).mT for k in range(size)], axis=2)
-        else:
-            blocks = np.stack([(rows * shrinkage) @ rows.mT for shrinkage in shrinkages], axis=1)
-        errors += np.square(np.linalg.solve(blocks - 1 / count, residuals[members].swapaxes(1, 2))).sum(axis=(0, 2, 3))
+        rows = vectors[members]
+        # For groups of one, a single product serves all penalties.
+        single = shrinkages @ np.square(rows[:, 0]).T if members.shape[1] == 1 else None
+        for k, shrinkage in enumerate(shrinkages):
+            blocks = (rows * shrinkage) @ rows.mT if single is None else single[k, :, None, None]
+            residuals = np.tensordot(rows, shrinkage[:, None] * projected, axes=1)
+            errors[k] += np.square(np.linalg.solve(blocks - 1 / len(vectors), residuals)).sum()
     return errors

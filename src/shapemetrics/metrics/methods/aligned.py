@@ -218,7 +218,7 @@ class ShapeComparer(Comparer):
             preparing=8 * (prod(shape) + 5 * (rows + test) * max(neurons, full)),
             pair=(56 if test else 40) * width**2,
             operations=2 * (rows + test) * width**2 + (40 if test else 10) * width**3 + 600 * width**2,
-            tile=32 * (rows + test) * width + 64 * width**2 + calls.polar_scratch(width) * bool(test),
+            tile=32 * (rows + test) * width + 64 * width**2,
         )
 
 

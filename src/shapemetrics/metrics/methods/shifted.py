@@ -36,7 +36,7 @@ class ShiftSolver(OrthogonalSolver):
     """`align` searches the shifts too. `solve` and `cosines` see one cross-product, so only the channels."""
 
     grid: Grid
-    by_polar_factor = False
+    by_polar_factor = has_kernel = False
 
     def align(self, A: Array, B: Array) -> "ShiftMap":
         scale = np.linalg.norm(A) * np.linalg.norm(B) or 1.0

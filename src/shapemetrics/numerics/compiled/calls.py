@@ -17,6 +17,8 @@ _LARGEST = 192**2
 _FEWEST = 4
 # Empty lanes take as long as full ones, and the kernels' lead shrinks with the width: each this much takes one more.
 _WIDTH_PER_LANE = 40
+# The scratch for polar factors fits in the memory that is planned for this many pairs.
+_FEWEST_POLAR = 8
 # What importing Numba and reading a kernel from its cache takes.
 _SECONDS_TO_LOAD = 0.4
 # Work that was done without the kernels is taken to foretell this many times as much.
@@ -45,7 +47,7 @@ def is_worthwhile(count: int, widths: Sequence[int], *, vectors: bool = False) -
 
 def takes(count: int, entries: int, *, worthwhile: bool, vectors: bool = False) -> bool:
     """Whether the kernels take these matrices, each of so many entries. If not, the work counts towards next time."""
-    if entries > _LARGEST or count <= math.isqrt(entries) // _WIDTH_PER_LANE:
+    if entries > _LARGEST or count < (_FEWEST_POLAR if vectors else 1 + math.isqrt(entries) // _WIDTH_PER_LANE):
         return False
     if not worthwhile and count >= _FEWEST:
         with Ledger.lock:
@@ -56,11 +58,6 @@ def takes(count: int, entries: int, *, worthwhile: bool, vectors: bool = False) 
 def is_small(entries: int) -> bool:
     """Whether the kernels could take a matrix of this many entries."""
     return entries <= _LARGEST
-
-
-def polar_scratch(width: int) -> int:
-    """The most bytes that `polar_factors` takes for itself at this width. The other kernels take what an SVD does."""
-    return 384 * (width + 4) ** 2 * (width**2 <= _LARGEST)
 
 
 def _plain_seconds(count: int, entries: float, vectors: bool) -> float:

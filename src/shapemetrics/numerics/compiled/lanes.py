@@ -6,6 +6,7 @@ Numba renews a kernel's cache only when the kernel's own file changes, so after 
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numba
@@ -42,10 +43,23 @@ register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function when it is first called, to run without the GIL, and keep the result on disk."""
+    fresh = numba.njit(nogil=True)(function)
     try:
-        return numba.njit(nogil=True, cache=True)(function)
+        cached = numba.njit(nogil=True, cache=True)(function)
     except RuntimeError:  # no folder can be written to, neither the package's nor the user's
-        return numba.njit(nogil=True)(function)
+        return fresh
+
+    def call(*arguments: Any) -> None:
+        if not fresh.signatures:
+            try:
+                return cached(*arguments)
+            except Exception:  # a damaged cache or a full disk, met before the kernel ran; any other fault recurs below
+                with suppress(Exception):
+                    # This empties the cache, so that the next process can fill it.
+                    cached.recompile()
+        return fresh(*arguments)
+
+    return call
 
 
 def part(function: Callable[..., Any]) -> Any:
