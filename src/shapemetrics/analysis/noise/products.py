@@ -9,7 +9,7 @@ Between two recordings that were made together, ⟨K, L⟩ is biased in the same
 import itertools
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from shapemetrics.support.types import Array, Shape
 FOR_NORM = 4
 # The work grows with the square of the repeats, so more than this many are averaged in sets.
 _MOST_SETS = 16
+_KEPT_ENTRIES = 2**17
 # The signal's part of ‖K‖² is taken to be at least this.
 _LEAST_RELIABILITY = 1e-3
 # Roots and ranks of noisy squared distances are biased, by up to this share of the correction. Set by simulation.
@@ -48,7 +49,7 @@ class ProductEstimator(Estimator):
         super().__init__(confidence, signed=self.compared != "grams", detailed=detailed)
 
     def arrays(self, representation: Representation) -> dict[str, Array]:
-        """The 'vector', in 'others' the same without each repeat in turn, and for CKA products of 'noise' alone."""
+        """The 'vector', in 'others' how it varies as each repeat is left out, and for CKA products of 'noise' alone."""
         purpose = f"correcting {type(self.metric).__name__} for noise"
         trials = trials_of(representation, self.least_repeats, purpose)
         if not trials:
@@ -67,17 +68,18 @@ class ProductEstimator(Estimator):
                 max(powers[0], _LEAST_RELIABILITY * norm(vectors[0]) ** 2)
             )
         for vector, power in zip(vectors, powers, strict=True):
-            size = norm(vector - vector.mean() * self._of_distances) ** 2
+            size = norm(vector - vector.mean() if self._of_distances else vector) ** 2
             reliability = max(power / size, _LEAST_RELIABILITY) if size else 1.0
             vector[:] = self._nonlinear(vector)
             vector[:] /= (norm(vector) or 1.0) * math.sqrt(reliability)
+        vectors[1:] -= vectors[1:].sum(axis=0) / len(sets)
         return {"vector": vectors[0], "others": vectors[1:], "noise": noise}
 
     def cosine(self, first: Prepared, second: Prepared) -> Cosine:
         """Its error is a jackknife over each side's repeats, with the other side fixed."""
         value = first["vector"] @ second["vector"]
         left_out = [one["others"] @ other["vector"] for one, other in ((first, second), (second, first))]
-        variances = [(len(cosines) - 1) * cosines.var() if len(cosines) else 0.0 for cosines in left_out]
+        variances = [(1 - 1 / len(cosines)) * norm(cosines) ** 2 if len(cosines) else 0.0 for cosines in left_out]
         error, freedom = satterthwaite(variances, [len(cosines) - 1 for cosines in left_out])
         if not self._of_distances:
             shared = _covariance(first, second)
@@ -121,7 +123,7 @@ class ProductEstimator(Estimator):
             vector = rankdata(vector)
         elif self.compared == "distances":
             vector = np.copysign(np.sqrt(np.abs(vector)), vector)
-        return vector - vector.mean() * self._of_distances
+        return vector - vector.mean() if self._of_distances else vector
 
 
 def _noise_products(sets: Array, linear: Callable[[Array], Array]) -> Array:
@@ -140,8 +142,7 @@ def _covariance(first: Prepared, second: Prepared) -> float:
     count = len(first["others"])
     if not count or count != len(second["others"]):
         return 0.0
-    a, b = (side["others"] - side["others"].mean(axis=0) for side in (first, second))
-    products = a @ b.T
+    products = first["others"] @ second["others"].T
     alike = float(products.trace())
     error = (norm(products) ** 2 * (count - 1) - alike**2) / (count * (count - 2))
     if alike <= 0 or (belief := 1 - _STANDARD_ERRORS**2 * error / alike**2) <= 0:
@@ -173,7 +174,7 @@ def _products(sets: Array, linear: Callable[[Array], Array], *, about_mean: bool
     """The mean of linear(P) and its unbiased squared norm: over all sets, and then without each in turn.
 
     With `about_mean`, norms are about a vector's mean. Below `FOR_NORM` sets there is only the first row, with its own
-    squared norm. Each P is formed twice, so that only one sum for each set has to be kept.
+    squared norm. Unless they are small, each P is formed twice, so that only one sum for each set has to be kept.
     """
     count = len(sets)
     pairs = list(itertools.combinations(range(count), 2))
@@ -181,6 +182,9 @@ def _products(sets: Array, linear: Callable[[Array], Array], *, about_mean: bool
     def product(r: int, s: int) -> Array:
         half = sets[r] @ sets[s].T
         return linear((half + half.T) / 2)
+
+    if len(pairs) * sets.shape[1] ** 2 <= _KEPT_ENTRIES:
+        product = cache(product)
 
     def inner(first: Array, second: Array) -> float:
         return float(first @ second - (about_mean and len(first) * first.mean() * second.mean()))
@@ -197,7 +201,9 @@ def _products(sets: Array, linear: Callable[[Array], Array], *, about_mean: bool
     powers = np.zeros(count + 1)
     for r, s in pairs:
         own = product(r, s)
-        powers[[0, 1 + r, 1 + s]] += inner(own, sums[0] - sums[1 + r] - sums[1 + s] + own)
+        power = inner(own, sums[0] - sums[1 + r] - sums[1 + s] + own)
+        for row in (0, 1 + r, 1 + s):
+            powers[row] += power
     sums[1:] = (sums[0] - sums[1:]) / math.comb(count - 1, 2)
     sums[0] /= len(pairs)
     whole = powers[0] / (len(pairs) * math.comb(count - 2, 2))
