@@ -13,7 +13,7 @@ from benchmarks.populations import judged, simulate
 from benchmarks.timing import main, print_table
 from shapemetrics.cli.main import main as cli
 
-SEED = 2100
+SEED = 2200
 METRICS = {
     "Procrustes": sm.Procrustes(),
     "CKA": sm.CKA(),

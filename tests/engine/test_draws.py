@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 
 import shapemetrics as sm
+from shapemetrics.engine.draws import stream, streams
 
 MOVIES, FRAMES = 12, 3
 GROUPS = np.repeat(np.arange(MOVIES), FRAMES)
@@ -134,3 +135,8 @@ def test_labels_that_may_be_categories_are_not_grouped_silently():
         assert sm.permutation_test(X, Y, n_permutations=99).pvalue == 0.01
     with pytest.warns(sm.ShapeWarning, match=r"same label were taken to be one stimulus.*groups=range\(33\)"):
         sm.cross_validate([X, Y])
+
+
+@pytest.mark.parametrize("seed", [0, 7, 2**32 - 1, 2**32, 2**63 - 1])
+def test_many_streams_are_those_of_single_ones(seed):
+    assert [rng.random() for rng in streams(seed, [0, 1, 999])] == [stream(seed, k).random() for k in (0, 1, 999)]

@@ -3,7 +3,7 @@
 Each draw has its own random stream, so none depends on the order in which they are made, or on the number of threads.
 """
 
-from collections.abc import Callable, Collection, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
 from functools import partial
 from math import prod
 from typing import Any
@@ -29,6 +29,14 @@ def stream(seed: int, *keys: int | str) -> np.random.Generator:
     """The generator that belongs to these keys, such as a repeat and a label."""
     numbers = [xxhash.xxh3_64_intdigest(k.encode(errors="backslashreplace")) if isinstance(k, str) else k for k in keys]
     return np.random.default_rng([seed, *numbers])
+
+
+def streams(seed: int, numbers: Iterable[int]) -> Iterator[np.random.Generator]:
+    """`stream(seed, number)` for each number, sooner. NumPy would turn the same integers into these 32-bit words."""
+    words = np.array([*divmod(seed, 2**32)[::-1][: 1 + (seed >= 2**32)], 0], dtype=np.uint32)
+    for number in numbers:
+        words[-1] = number
+        yield np.random.Generator(np.random.PCG64(words))
 
 
 def stimulus_groups(groups: object, sides: Sequence[Item | Representation], check: Callable[[Array], object]) -> Array:

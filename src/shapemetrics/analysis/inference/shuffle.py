@@ -1,6 +1,7 @@
 """Whether two representations are closer than they would be with the stimuli shuffled."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric, check_is_metric, method_of, read_checked_pair
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.result import Result, ResultTable
-from shapemetrics.engine.draws import require_units, root_seed, stimulus_groups, stream, unit_name
+from shapemetrics.engine.draws import require_units, root_seed, stimulus_groups, streams, unit_name
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
 from shapemetrics.engine.plan import TileLimits, make_plan
@@ -35,7 +36,6 @@ TIE = 1e-7
 _SURELY_MOVED = 9
 # With fewer distinct shuffles, p cannot be expected to reach 0.05.
 FEW_ORDERS = 20
-_ROWS_PER_STREAM = 4096
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,26 +161,22 @@ def exchangeable(codes: Array) -> list[Array]:
 
 
 def shuffled(representation: Representation, blocks: list[Array], seed: int, number: int) -> Representation:
-    return representation.take(_orders(blocks, seed, number, number + 1)[0])
+    return representation.take(_orders(blocks, seed, [number])[0])
 
 
-def _orders(blocks: list[Array], seed: int, start: int, stop: int) -> Array:
+def _orders(blocks: list[Array], seed: int, numbers: Sequence[int]) -> Array:
     """The order of the rows in each of these shuffles.
 
-    Shuffle 0 is the true order: it takes the same path as the others, so that ties are seen. A random stream takes as
-    long to start as a small pair does to compare, so short shuffles share one, in lots that depend on nothing else.
+    Shuffle 0 is the true order: it takes the same path as the others, so that ties are seen.
     """
-    rows = sum(block.size for block in blocks)
-    lot = max(_ROWS_PER_STREAM // rows, 1)
-    lots = range(start // lot, -(-stop // lot))
-    orders = np.empty((len(lots), lot, rows), dtype=np.intp)
-    for own, number in zip(orders, lots, strict=True):
-        rng = stream(seed, number)
-        for block in blocks:
-            own[:, block] = block[rng.permuted(np.tile(np.arange(len(block)), (lot, 1)), axis=1)]
-    if not lots[0]:
-        orders[0, 0] = np.arange(rows)
-    return orders.reshape(-1, rows)[start % lot :][: stop - start]
+    moves = [np.tile(np.arange(len(block)), (len(numbers), 1)) for block in blocks]
+    for place, (number, rng) in enumerate(zip(numbers, streams(seed, numbers), strict=True)):
+        for own in moves if number else ():
+            rng.shuffle(own[place])
+    orders = np.empty((len(numbers), sum(block.size for block in blocks)), dtype=np.intp)
+    for block, own in zip(blocks, moves, strict=True):
+        orders[:, block] = block[own]
+    return orders
 
 
 def _of_responses(
@@ -222,7 +218,7 @@ def _of_features(
     left, right = (stack([comparer.prepare(one)]) for one in (X, Y))
 
     def compare(block: Array) -> Array:
-        copies = comparer.reordered(right, _orders(blocks, seed, int(block[0]) - 1, int(block[-1])))
+        copies = comparer.reordered(right, _orders(blocks, seed, (block - 1).tolist()))
         return comparer.compare(left, copies, np.zeros_like(block), np.arange(len(block)))
 
     values = np.empty(count)

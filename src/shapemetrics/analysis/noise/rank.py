@@ -32,6 +32,8 @@ _LEAST_STIMULI = 10
 # What a test over subjects allows for under Procrustes, set by simulation: these shares of the correction and of the
 # `likely_tail`, as far as they differ between two models, and these radians times the noise's share of the power.
 _OF_CORRECTION, _OF_TAIL, _OF_NOISE = 0.6, 0.5, 0.05
+# Over stimuli, the share of an allowance that is taken not to cancel.
+_OF_ALLOWANCE = 0.3
 # Distances are known to this many radians, so a smaller difference is none.
 _ROUNDING = 1e-7
 _SCOPES: dict[Over, str] = {
@@ -230,8 +232,8 @@ class _Sample:
     simpler: Array
     # Radians by which each may be biased. Between like models they cancel.
     allowances: Array
-    # Radians by which any difference may be biased.
-    floor: float = 0.0
+    # Radians that do not cancel, since unlike models can have equal allowances by chance. Two models take their mean.
+    floors: Array
     # Over stimuli: each group's influence on the cosine, the factor for their variance, and the lowest cosines.
     influences: Array | None = None
     inflation: float = 1.0
@@ -267,7 +269,7 @@ def _over_subjects(problem: NoiseProblem, cosines: Cosine, estimator: Estimator)
     tails = estimator.angle(np.minimum(cosines.value, 1) - cosines.likely_tail) - angles
     noise = sum(ratio / (1 + ratio) for ratio in problem.ratios.values()) / len(angles)
     floor = 0.0 if isinstance(estimator, ProductEstimator) else _OF_NOISE * noise
-    return _Sample("subjects", angles, simpler, _OF_TAIL * tails, floor)
+    return _Sample("subjects", angles, simpler, _OF_TAIL * tails, np.full(angles.shape, floor))
 
 
 def _over_stimuli(problem: NoiseProblem, execution: Execution, codes: Array, over: Over, seed: int) -> _Sample:
@@ -283,7 +285,9 @@ def _over_stimuli(problem: NoiseProblem, execution: Execution, codes: Array, ove
     outputs = solve_outputs(influenced, replace(execution, part=part))[1]
     angles, simpler = np.arccos(np.clip(outputs[:2], -1, 1))
     influences = np.moveaxis(outputs[HEAD:], 0, 2)
-    return _Sample(over, angles, simpler, outputs[2], 0.0, influences, comparer.inflation, lowest=outputs[3])
+    return _Sample(
+        over, angles, simpler, outputs[2], _OF_ALLOWANCE * outputs[2], influences, comparer.inflation, lowest=outputs[3]
+    )
 
 
 def _intervals(sample: _Sample, cosines: Cosine, estimator: Estimator) -> tuple[Array, Array]:
@@ -323,7 +327,8 @@ def _differences(sample: _Sample, values: Array, estimator: Estimator) -> Array:
         tested, simpler, allowance = (
             (array[:, [row]] - array).mean(axis=0) for array in (sample.angles, sample.simpler, sample.allowances)
         )
-        slack, value = np.abs(tested - simpler) + np.abs(allowance) + sample.floor + _ROUNDING, values[row] - values
+        floors = np.abs(sample.floors[:, [row]] + sample.floors).mean(axis=0) / 2
+        slack, value = np.abs(tested - simpler) + np.abs(allowance) + floors + _ROUNDING, values[row] - values
         margin = t_quantile(freedom, estimator.confidence) * error + slack
         excess = np.maximum(np.abs(tested) - slack, 0) * (tested * value > 0)
         pvalues = 2 * stdtr(freedom, -excess / np.maximum(error, _ROUNDING))

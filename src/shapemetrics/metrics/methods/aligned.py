@@ -152,8 +152,12 @@ class ShapeComparer(Comparer):
     def reordered(self, block: Block, orders: Array) -> Block:
         """A block of one, as a block of copies with their stimuli in each of these orders."""
         copies = {name: array.repeat(len(orders), axis=0) for name, array in block.items() if array.ndim == 1}
-        features = block["features"][0].take(orders, axis=1).swapaxes(0, 1)
-        return copies | {"features": np.ascontiguousarray(features), "triangular": np.array(False)}
+        original = block["features"][0]
+        features = np.empty((len(orders), *original.shape))
+        for own, order in zip(features, orders, strict=True):
+            # Any other mode would write to a copy first.
+            original.take(order, axis=1, out=own, mode="clip")
+        return copies | {"features": features, "triangular": np.array(False)}
 
     def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
         def residual(k: int, sign: float) -> float:
