@@ -17,7 +17,8 @@ def test_a_sum_of_roots_is_within_the_error_that_it_states(decades, zeros, scale
     assert abs(total - singular.sum()) <= 1.5 * error + 2e-12 * singular.sum()
     # It adds δ to each eigenvalue, which raises the root by δ / 2√(σ² + δ). Rounding moves a σ² of 0 by about δ/2.
     delta = NOISE * (diagonal.max() + 2 * np.abs(off_diagonal).max())
-    stated = (delta / (2 * np.sqrt(singular**2 + delta))).sum()
+    flatness = np.sqrt(np.mean(singular**4)) * NOISE / delta
+    stated = (delta / (2 * np.sqrt(singular**2 + delta))).sum() * (1 + 2 * flatness)
     factor = 1.02 if singular.min() ** 2 > 1e3 * delta else 2
     # Where rounding takes a σ² of 0 below −δ, which depends on the processor, it declines and leaves C to the SVD.
     declined = error == np.inf and singular.min() ** 2 < delta

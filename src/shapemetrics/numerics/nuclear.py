@@ -140,4 +140,6 @@ def sum_of_roots(diagonal: Array, off_diagonal: Array) -> tuple[float, float]:
     total = _STEP / math.pi * (_NODES @ integrand + tail)
     # Adding NOISE raised each root σ by about NOISE/2σ, and 1/σ = (1/π) ∫ log(1 + t²/σ²)/t² dt has the same nodes.
     raised = NOISE / 2 * _STEP / math.pi * ((shifted - shifted[0]) @ (1 / t[:, 0]))
-    return math.sqrt(scale) * (total - raised), math.sqrt(scale) * raised
+    # Where most eigenvalues are near the largest, rounding can lift a 0 by NOISE, which triples its root's error.
+    flatness = math.sqrt((d @ d + 2 * e @ e) / len(d))
+    return math.sqrt(scale) * (total - raised), math.sqrt(scale) * raised * (1 + 2 * flatness)
