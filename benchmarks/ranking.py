@@ -148,13 +148,13 @@ def ceiling(times):
     print_table("The noise ceiling", header, rows)
 
 
-def command(rng, recordings, *flags):
+def command(rng, recordings):
     """The result of `shapemetrics compare` on these arrays."""
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         for number, one in enumerate(recordings):
             np.save(f"{folder}/{number}.npy", one)
         options = ["--out", f"{folder}/out", "--no-report", "--n-jobs", "1", "--random-state", str(rng.integers(2**31))]
-        assert not cli(["compare", f"{folder}/*.npy", *options, *flags])
+        assert not cli(["compare", f"{folder}/*.npy", *options])
         return sm.load_distances(f"{folder}/out")
 
 

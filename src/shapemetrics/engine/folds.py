@@ -104,8 +104,7 @@ def solve_folds(
 def hold_out(problem: Problem, held_out: Array) -> Problem:
     """The problem of fitting on some stimuli and measuring on those marked. Nothing is loaded."""
     fitting, testing = np.flatnonzero(~held_out), np.flatnonzero(held_out)
-    items = [item.split(fitting, testing) for item in problem.items]
-    return replace(problem, rows=items[: len(problem.rows)], columns=items[len(problem.rows) :] or None)
+    return problem.with_items([item.split(fitting, testing) for item in problem.items])
 
 
 def deal_stimuli(problem: Problem, folds: int, groups: Any, random_state: RandomState) -> Array:

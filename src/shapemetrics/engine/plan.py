@@ -123,8 +123,7 @@ def _block_size(cost: Cost, count: int, limits: TileLimits, memory: int) -> int:
 
 def _gather(items: Array, costs: Sequence[Cost], sizes: dict[Cost, int]) -> list[Array]:
     blocks: list[list[int]] = []
-    keys = {cost: (cost.prepared, cost.operations) for cost in sizes}
-    for item in sorted(items.tolist(), key=lambda item: keys[costs[item]]):
+    for item in sorted(items.tolist(), key=lambda item: (costs[item].prepared, costs[item].operations)):
         cost = costs[item]
         if blocks and len(blocks[-1]) < sizes[cost] and cost.prepared <= _MOST_PADDING * costs[blocks[-1][0]].prepared:
             blocks[-1].append(item)

@@ -33,6 +33,10 @@ class Problem:
         """The rows, then any columns. The engine knows a representation by its place in this list."""
         return self.rows + (self.columns or [])
 
+    def with_items(self, items: list[Item]) -> "Problem":
+        """The same problem with these in the places of its `items`."""
+        return replace(self, rows=items[: len(self.rows)], columns=items[len(self.rows) :] or None)
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.rows), len(self.columns or self.rows)

@@ -12,7 +12,7 @@ import numpy as np
 from shapemetrics.analysis.inference.shuffle import FEW_ORDERS, TIE, count_orders, exchangeable, shuffled
 from shapemetrics.core.matching import Item
 from shapemetrics.core.result import Chance
-from shapemetrics.engine.draws import stimulus_groups, stream
+from shapemetrics.engine.draws import root_seed, stimulus_groups, stream
 from shapemetrics.engine.execution import Execution
 from shapemetrics.engine.problem import Problem
 from shapemetrics.engine.resampling import Draw, Series, resample
@@ -55,7 +55,7 @@ def chance_level(
             if (left := deadline - time.perf_counter()) < 2 * expected:
                 return
             single = replace(problem, rows=[problem.rows[pair[0]]], columns=[problem.rows[pair[1]]])
-            own_seed = int(stream(seed, number).integers(2**63))
+            own_seed = root_seed(stream(seed, number))
             yield Series(partial(_draws, single, variant, blocks, number, shuffles, own_seed, left))
 
     found: dict[int, dict[int, float]] = defaultdict(dict)

@@ -108,8 +108,7 @@ class Subsets:
 
     def drawn(self, problem: Problem, seed: int, number: int) -> Problem:
         """The problem on one subset of each recording, which its label settles."""
-        items = [self._cut(item, stream(seed, number, item.label)) for item in problem.items]
-        return replace(problem, rows=items[: len(problem.rows)], columns=items[len(problem.rows) :] or None)
+        return problem.with_items([self._cut(item, stream(seed, number, item.label)) for item in problem.items])
 
     def at_random(self, problem: Problem, rng: np.random.Generator) -> Problem:
         return self.drawn(problem, root_seed(rng), 0)

@@ -10,7 +10,7 @@ from shapemetrics.analysis.noise.calibration import DRAWS, CalibratedEstimator
 from shapemetrics.analysis.noise.estimator import Cosine, Estimator, PairByPair
 from shapemetrics.analysis.noise.products import FOR_NORM, ProductEstimator
 from shapemetrics.analysis.noise.repeats import as_trials
-from shapemetrics.analysis.noise.survey import survey
+from shapemetrics.analysis.noise.survey import Survey, survey
 from shapemetrics.core.comparer import Comparer
 from shapemetrics.core.distances import Distances
 from shapemetrics.core.matching import Item
@@ -212,11 +212,18 @@ class NoiseProblem(Problem):
 
 
 def corrected_problem(
-    problem: Problem, execution: Execution, confidence: float, random_state: RandomState, *, ranking: bool = False
+    problem: Problem,
+    execution: Execution,
+    confidence: float,
+    random_state: RandomState,
+    *,
+    ranking: bool = False,
+    found: Mapping[str, Survey] | None = None,
 ) -> NoiseProblem:
     """The problem with its estimator, and its stimuli in an order that does not depend on that of its items.
 
-    For `ranking`, each pair also gets its `Cosine`, and two repeats serve every metric.
+    For `ranking`, each pair also gets its `Cosine`, and two repeats serve every metric. `found` is the survey of the
+    rows, where the caller has made it already.
     """
     confidence, seed = check_number("confidence", confidence, 0, 1, exclusive=True), root_seed(random_state)
     for name, only in (("precision", "float64"), ("device", "cpu")):
@@ -226,7 +233,8 @@ def corrected_problem(
         raise InputError(f"Correcting for noise needs {_LEAST_STIMULI} stimuli, but there are {stimuli}. Use more.")
     if maps := [item for item in problem.items if len(item.shape) > 3]:
         raise InputError(f"{maps[0].label!r} has shape {maps[0].shape}. Reshape it to stimuli × neurons.")
-    found = survey(problem.rows, execution.n_jobs)
+    if found is None:
+        found = survey(problem.rows, execution.n_jobs)
     ratios = {label: one.ratio for label, one in found.items() if one.ratio is not None}
     estimator: Estimator
     correction = f"{100 * confidence:.10g}% intervals"

@@ -11,7 +11,7 @@ from shapemetrics.analysis.noise.influence import FOLDS, HEAD, CrossFitted, Jack
 from shapemetrics.analysis.noise.products import FOR_NORM, ProductEstimator
 from shapemetrics.analysis.noise.ranking import Ceiling, Over, Ranking
 from shapemetrics.analysis.noise.repeats import as_trials
-from shapemetrics.analysis.noise.survey import survey
+from shapemetrics.analysis.noise.survey import Survey, survey
 from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric, check_is_metric, traits_of
 from shapemetrics.core.representation import Representation
@@ -125,8 +125,11 @@ def solve_ranking(
         raise option_error("groups", "are groups of stimuli, so they need a test over 'stimuli' or 'both'. Drop them.")
     with collected() as notes:
         codes = None if over == "subjects" else stimulus_groups(groups, problem.items, _require_stimuli)
-        problem, trials, ignored = _settle(problem, over, execution)
-        corrected = corrected_problem(problem, execution, confidence, random_state, ranking=True)
+        found = survey(problem.rows, execution.n_jobs)
+        problem, trials, ignored = _settle(problem, over, found)
+        corrected = corrected_problem(
+            problem, execution, confidence, random_state, ranking=True, found=found if trials else {}
+        )
         estimator = corrected.estimator
         assert isinstance(estimator, Estimator)
         distances, outputs = solve_outputs(corrected, replace(execution, part=f"models, {corrected.correction}"))
@@ -167,9 +170,9 @@ def _require_stimuli(codes: Array) -> None:
     require_units(codes, _LEAST_STIMULI, "A test over stimuli")
 
 
-def _settle(problem: Problem, over: Over, execution: Execution) -> tuple[Problem, bool, list[str]]:
+def _settle(problem: Problem, over: Over, found: dict[str, Survey]) -> tuple[Problem, bool, list[str]]:
     """The problem that can be tested, whether it uses trials, and sentences on what it ignores, which also warn."""
-    metric, found = problem.metric, survey(problem.rows, execution.n_jobs)
+    metric = problem.metric
     compared, repeated = traits_of(metric).angle_between, [label for label, one in found.items() if one.most > 1]
     trials = bool(repeated) and compared != "dissimilarities"
     if trials and len(repeated) < len(found):
@@ -280,7 +283,7 @@ def _over_stimuli(problem: NoiseProblem, execution: Execution, codes: Array, ove
         comparer = Jackknifed(codes, problem.estimator)
     else:
         comparer = CrossFitted(codes, deal(codes, FOLDS, stream(seed, "folds")))
-    part = f"stimuli, draws {stream(seed, *codes.tolist()).integers(2**63):x}"
+    part = f"stimuli, draws {root_seed(stream(seed, *codes.tolist())):x}"
     influenced = replace(problem, estimator=comparer, count=HEAD + int(codes.max()) + 1)
     outputs = solve_outputs(influenced, replace(execution, part=part))[1]
     angles, simpler = np.arccos(np.clip(outputs[:2], -1, 1))

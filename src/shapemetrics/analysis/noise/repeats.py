@@ -8,6 +8,7 @@ import numpy as np
 
 from shapemetrics.core.matching import Item
 from shapemetrics.core.representation import Representation
+from shapemetrics.engine.draws import root_seed
 from shapemetrics.numerics.linalg import EPS, scaled_norm
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.types import Array
@@ -74,7 +75,7 @@ def some_trials(item: Item, counts: Array, rng: np.random.Generator) -> Item:
     that they share stays shared, and centring still removes it.
     """
     shape = (item.shape[0], int(counts.max()), item.shape[2])
-    return item.derived(partial(_some_trials, counts=counts, seed=int(rng.integers(2**63))), shape)
+    return item.derived(partial(_some_trials, counts=counts, seed=root_seed(rng)), shape)
 
 
 def _some_trials(recording: Representation, counts: Array, seed: int) -> Representation:

@@ -41,13 +41,13 @@ def is_worthwhile(count: int, widths: Sequence[int], *, vectors: bool = False) -
     """
     if count < _FEWEST:
         return False
-    mean = sum(width for width in widths if width**2 <= _LARGEST) / len(widths)
+    mean = sum(width for width in widths if is_small(width**2)) / len(widths)
     return _plain_seconds(count, mean**2, vectors) + _FORESIGHT * Ledger.seconds > _SECONDS_TO_LOAD
 
 
 def takes(count: int, entries: int, *, worthwhile: bool, vectors: bool = False) -> bool:
     """Whether the kernels take these matrices, each of so many entries. If not, the work counts towards next time."""
-    if entries > _LARGEST or count < (_FEWEST_POLAR if vectors else 1 + math.isqrt(entries) // _WIDTH_PER_LANE):
+    if not is_small(entries) or count < (_FEWEST_POLAR if vectors else 1 + math.isqrt(entries) // _WIDTH_PER_LANE):
         return False
     if not worthwhile and count >= _FEWEST:
         with Ledger.lock:
