@@ -35,6 +35,8 @@ from .core.alignment import Alignment as Alignment
 from .core.collection import Collection as Collection
 from .core.collection import concat as concat
 from .core.distances import Distances as Distances
+from .core.matrices import Dissimilarities as Dissimilarities
+from .core.matrices import Gram as Gram
 from .core.trials import Moments as Moments
 from .core.trials import Trials as Trials
 from .engine.folds import cross_validate as cross_validate
@@ -55,6 +57,7 @@ from .metrics.shape_metric import ShapeMetric as ShapeMetric
 from .metrics.soft_matching import SoftMatching as SoftMatching
 from .report.page.write import write_report as write_report
 from .sources.extract import extract as extract
+from .sources.metadata import read_metadata as read_metadata
 from .sources.read import read as read
 from .support.errors import InputError as InputError
 from .support.notes import ShapeWarning as ShapeWarning

@@ -2,6 +2,6 @@
 
 from shapemetrics.metrics.features.base import FeatureMap
 from shapemetrics.metrics.features.kernel import KernelPCA
-from shapemetrics.metrics.features.linear import PCA, Center, Identity, Whiten
+from shapemetrics.metrics.features.linear import PCA, Center, Identity, SoftNormalize, Whiten
 
-__all__ = ["PCA", "Center", "FeatureMap", "Identity", "KernelPCA", "Whiten"]
+__all__ = ["PCA", "Center", "FeatureMap", "Identity", "KernelPCA", "SoftNormalize", "Whiten"]

@@ -8,7 +8,7 @@ from sklearn.manifold import smacof
 import shapemetrics as sm
 from shapemetrics.analysis.embedding.coordinates import distortion
 from shapemetrics.sources.digits import train_classifiers
-from shapemetrics.sources.metadata import read_metadata
+from shapemetrics.sources.metadata import matched_metadata
 
 
 def test_digit_classifiers_predict_their_accuracy_and_embed_better_than_by_smacof():
@@ -27,7 +27,7 @@ def test_digit_classifiers_predict_their_accuracy_and_embed_better_than_by_smaco
 def bulbs(shared):
     folder = shared / "data" / "olfactory-bulb"
     D = sm.pairwise(sm.read(f"{folder}/**/*_ROI_responses.mat"))
-    table = read_metadata(folder / "metadata.csv", D.labels, D.sources)
+    table = matched_metadata(folder / "metadata.csv", D.labels, D.sources)
     return {name: D.with_metadata(table).select(rows.index) for name, rows in table.groupby("experiment")}
 
 

@@ -1,4 +1,9 @@
+import shlex
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
+import pytest
 
 
 def test_it_shows_what_is_read_and_how(cli, tmp_path):
@@ -33,3 +38,55 @@ def test_a_file_without_responses_says_what_it_holds(cli, shared):
         True,
         True,
     )
+
+
+def offered(outcome):
+    """The arguments of the command with which the output ends."""
+    return shlex.split(outcome.out.splitlines()[-1])[1:]
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("my data").mkdir()
+    return np.random.default_rng(0).gamma(2, size=(2, 12, 3, 5))
+
+
+def test_the_offered_command_keeps_the_flags_and_works(cli, lab):
+    for k, array in enumerate(lab):
+        np.save(f"my data/{k}.npy", array.reshape(36, 5).T)
+    Path("events.csv").write_text("onset,odor\n1,a\n4,b\n9,c\n")
+    flags = "--transpose --events events.csv --rate 2.5 --window -0.4 1.2 --exclude a --exclude b".split()  # noqa: SIM905
+    arguments = offered(cli("inspect", "my data", *flags))
+    assert sorted(arguments) == sorted(["compare", "my data", *flags, "--out", "results"])
+    assert cli(*arguments, "--no-report").status == 0
+
+
+@pytest.mark.parametrize(
+    ("gap", "flags"),
+    [
+        ((0, 1, 2), "--nan-padded"),
+        ((0, 1, 2, 3), "--missing mean-of-trials"),
+        ((0, slice(None), slice(None), 3), "--missing drop-neurons"),
+        ((0, 1), "--missing drop-stimuli"),
+    ],
+)
+def test_it_adds_the_flag_that_loses_least_to_missing_values(cli, lab, gap, flags):
+    lab[gap] = np.nan
+    np.save("my data/x.npy", lab)
+    arguments = offered(cli("inspect", "my data", "--axes", "network,stimulus,repeat,neuron"))
+    assert " ".join(arguments[4:-2]) in (flags, flags.replace("drop", "mean-of-trials,drop"))
+    assert cli(*arguments, "--no-report").status == 0
+
+
+def test_it_adds_the_flag_for_panels_that_differ(cli, lab):
+    for k, array in enumerate(lab):
+        pd.DataFrame(array[:, 0], [f"odour {k + n}" for n in range(12)]).add_prefix("n").to_csv(f"my data/{k}.csv")
+    outcome = cli("inspect", "my data")
+    assert (outcome.status, offered(outcome)[2:4]) == (1, ["--stimuli", "shared"])
+    assert "1 of 12 in '0', '1'" in cli(*offered(outcome), "--no-report").err
+
+
+def test_what_only_the_user_knows_is_left_in_capitals(cli, lab):
+    np.save("my data/x.npy", lab[0])
+    assert offered(cli("inspect", "my data"))[2:4] == ["--axes", "NAME,NAME,NAME"]

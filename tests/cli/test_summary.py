@@ -15,17 +15,18 @@ def folder(tmp_path):
     return tmp_path / "data"
 
 
-@pytest.mark.parametrize("pattern", ["", "*"])
+@pytest.mark.parametrize("pattern", ["", "../dat*"])
 @pytest.mark.parametrize("command", ["inspect", "compare"])
 def test_what_was_read_is_summed_up(cli, folder, command, pattern):
     flags = ["--out", folder.parent / "out", "--no-report"] * (command == "compare")
     assert (
-        "Columns of 30 tables, such as 'm0':\n"
+        f"Columns of 30 tables, such as '{'data/' * bool(pattern)}m0':\n"
         "  neurons  3 to 4: 'n1' ... 'n4'\n"
         "  labels   'odor'\n"
         "  ignored  'trial'\n"
         "Rows are matched by label, in the order 'a', 'b', 'c', 'd' and 1 more.\n"
         "Passed over 4 files: 2 .nc ('a.nc', ...), 1 .csv.gz ('c.1.csv.gz'), 1 .txt ('README.txt').\n"
+        "To read one such as 'a.nc' too, name it, or give a glob that matches it.\n"
     ) in cli(command, folder / pattern, "--exclude", "old*", *flags).out
 
 
@@ -38,5 +39,5 @@ def test_many_layouts_take_few_lines_and_cannot_steer_the_terminal(cli, tmp_path
 
 
 def test_patterns_that_leave_only_unknown_formats(cli, folder):
-    error = cli("inspect", folder, "--exclude", "m*.csv").err
-    assert ("a.nc" in error, "formats that can be read" in error, "Every file" in error) == (True, True, False)
+    error = cli("inspect", folder, *(f"--exclude={name}" for name in ("m*.csv", "*.nc", "*.NC", "*.gz"))).err
+    assert ("old.mp4" in error, "formats that can be read" in error, "Every file" in error) == (True, True, False)

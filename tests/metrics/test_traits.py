@@ -45,6 +45,8 @@ def features(metric, X):
 def test_no_trait_is_left_untried():
     tried = {"takes", "layout", "neuron_axis", "ground", "aligns", "ignores_scale", "grows_with", "acute"}
     tried |= {"equivariant", "interval", "whitening", "debiasing", "angle_between"}
+    # These are tried in tests/core/test_matrices.py and test_preprocess.py.
+    tried |= {"matrices", "spatial_neurons"}
     # The axioms in test_properties.py try 'kind'.
     assert {field.name for field in dataclasses.fields(Traits)} == {*tried, "kind"}, "Add a test here for a new trait."
 

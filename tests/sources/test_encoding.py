@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from shapemetrics import InputError, ShapeWarning, read
 from shapemetrics.sources.encoding import ANY_SCRIPT, detect_encoding
-from shapemetrics.sources.metadata import read_metadata
+from shapemetrics.sources.metadata import matched_metadata
 from shapemetrics.sources.models.hub import find_stimuli
 from tests.sources.helpers import read_one
 
@@ -75,7 +75,7 @@ def test_a_table_that_does_not_look_western_is_named_at_every_reading(layout):
     path = saved(text.encode("cp1251"), "odours.csv")
     np.save("x.npy", np.eye(4))
     reader = {
-        "metadata": lambda path: read_metadata(path, ["x"], {}),
+        "metadata": lambda path: matched_metadata(path, ["x"], {}),
         "conditions": lambda path: read("x.npy", conditions=path),
     }.get(layout, read)
     for _ in range(2):
@@ -117,7 +117,7 @@ def test_a_stated_encoding_that_does_not_fit_is_refused():
 )
 def test_companions_take_a_stated_code_page_only_in_place_of_a_guess(word, encoding, stated):
     metadata = saved(f"label,odour\nx,{word}\n".encode(encoding), "m.csv")
-    assert read_metadata(metadata, ["x"], {}, stated)["odour"].tolist() == [word]
+    assert matched_metadata(metadata, ["x"], {}, stated)["odour"].tolist() == [word]
     np.save("x.npy", np.eye(4))
     conditions = saved(f"condition\n{word}\na\n{word}\na\n".encode(encoding), "c.csv")
     assert set(read_one("x.npy", conditions=conditions, encoding=stated).stimuli) == {"a", word}

@@ -1,11 +1,13 @@
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
+import shapemetrics as sm
 from shapemetrics import InputError, ShapeWarning
 from shapemetrics.core.collection import entries
-from shapemetrics.sources.metadata import read_metadata
+from shapemetrics.sources.metadata import matched_metadata
 from shapemetrics.sources.read import read
 
 SOURCES = {"a/x": "data/a/x.npy", "b/x": "data/b/x.npy"}
@@ -13,7 +15,7 @@ SOURCES = {"a/x": "data/a/x.npy", "b/x": "data/b/x.npy"}
 
 def metadata(text, sources=SOURCES):
     Path("m.csv").write_text(text, encoding="utf-8")
-    return read_metadata("m.csv", list(sources), sources).to_dict("list")
+    return matched_metadata("m.csv", list(sources), sources).to_dict("list")
 
 
 @pytest.mark.parametrize("form", ["{}/x", "{}/x.npy", "data/{}/x.npy", "./{}/x.npy", "C:\\lab\\data\\{}\\x.npy"])
@@ -41,7 +43,7 @@ def test_numbers_are_numbers_and_identifiers_text():
 
 def test_a_workbook():
     pd.DataFrame({"label": ["b/x", "a/x"], "dose": [1.234, 2]}).to_excel("m.xlsx", startrow=2, startcol=1)
-    assert read_metadata("m.xlsx", list(SOURCES), SOURCES).dose.to_dict() == {"a/x": 2, "b/x": 1.234}
+    assert matched_metadata("m.xlsx", list(SOURCES), SOURCES).dose.to_dict() == {"a/x": 2, "b/x": 1.234}
 
 
 @pytest.mark.parametrize(
@@ -64,13 +66,13 @@ def test_refusals(text, message):
 def test_the_olfactory_bulbs(shared):
     folder = shared / "data/olfactory-bulb"
     sources = {k: e.source for k, e in entries(read(f"{folder}/glomerular_responses__main/**/*_responses.mat")).items()}
-    table = read_metadata(folder / "metadata.csv", list(sources), sources)
+    table = matched_metadata(folder / "metadata.csv", list(sources), sources)
     assert table.mouse.tolist() == [f"main-{k}" for k in range(1, 6) for _ in range(2)]
 
 
 def test_a_first_row_that_ends_in_an_empty_cell_leaves_the_header_in_place(tmp_path):
     (tmp_path / "facts.csv").write_text("label,mouse,state\na,m1,\nb,m2,awake\nc,m3,awake\nd,m4,asleep\n")
-    table = read_metadata(tmp_path / "facts.csv", ["c", "d"], {"c": None, "d": None})
+    table = matched_metadata(tmp_path / "facts.csv", ["c", "d"], {"c": None, "d": None})
     assert table.to_dict("list") == {"mouse": ["m3", "m4"], "state": ["awake", "asleep"]}
 
 
@@ -87,3 +89,13 @@ def test_a_nameless_column_does_not_make_a_recording_the_header():
 def test_values_that_look_alike_warn():
     with pytest.warns(ShapeWarning, match="'Awake' and 'awake'.*concerns 'state'"):
         assert metadata("file,state\na/x,awake\nb/x,Awake\n") == {"state": ["awake", "Awake"]}
+
+
+def test_from_python_with_and_without_the_recordings(X):
+    for name in ("m1", "m2"):
+        np.save(name, X)
+    Path("facts.csv").write_text("Our mice\n\nage;file;dose\n12;old/m2.npy;0,5\n15;old/m1.npy;1,5\n9;old/m3.npy;2\n")
+    assert sm.read_metadata("facts.csv").dose.to_dict() == {"old/m2": 0.5, "old/m1": 1.5, "old/m3": 2}
+    networks = sm.read("*.npy")
+    for known in (networks, sm.pairwise(networks)):
+        assert sm.read_metadata("facts.csv", known).to_dict("list") == {"age": [15, 12], "dose": [1.5, 0.5]}

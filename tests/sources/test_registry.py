@@ -59,7 +59,7 @@ def recordings(rng):
     Path("data/c.store/.group").touch()
     np.savetxt("data/c.store/rates.txt", arrays["c"])
     np.save("data/day.2/plane0/F.npy", arrays["day.2"])
-    np.save("data/day.2/plane0/iscell.npy", np.ones((3, 2)))
+    np.save("data/day.2/plane0/other.npy", np.ones((3, 2)))
     return arrays
 
 
@@ -115,7 +115,7 @@ def test_a_rewritten_folder_is_read_anew(recordings, X):
         ("x.g?", {}, r"can be read are \.npy, .*, \.toy\.gz, session folders and \.store\.$"),
         ("x.toy.gz", {}, r"^Cannot read 'x\.toy\.gz'\. Its name ends in \.toy\.gz, but it is a Git LFS pointer"),
         ("data/a.1.toy.gz", {"variable": "x"}, "--variable .* is for files of several arrays"),
-        ("data/a.1.toy.gz", {"window": (0, 1)}, "--window .* is for NWB files and session files"),
+        ("data/a.1.toy.gz", {"window": (0, 1)}, "--window .* is for NWB files and .* and session files"),
         ("data/a.1.toy.gz", {"max_size": "100B"}, "--max-size"),
         ("data/day.2", {"transpose": True}, "--transpose .* is for arrays and tables"),
         ("data/day.2", {"conditions": [0, 1] * 4}, "--conditions .* is for arrays"),

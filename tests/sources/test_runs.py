@@ -36,7 +36,7 @@ def test_a_file_of_runs_is_no_recording_and_is_not_passed_over():
     WIDE[["stimulus", "session"]].to_csv("design.csv")
     np.savetxt("runs.txt", RUNS)
     for runs in ("runs.txt", "design.csv"):
-        networks, (listed,), passed = ReadOptions(conditions="design.csv", runs=runs).read(["."])
+        networks, (listed,), passed, _ = ReadOptions(conditions="design.csv", runs=runs).read(["."])
         assert (networks["x"].runs.tolist(), passed) == (TEXTS, [])
         assert "2 runs" in listed.description
         Path("runs.txt").unlink(missing_ok=True)

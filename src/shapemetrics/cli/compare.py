@@ -59,13 +59,14 @@ def compare(
 
     with nullcontext() if out is None or running.dry_run else claimed(out):
         with collected() as notes, running.execution(out) as execution:
-            networks, listed, passed = reading.read(paths, facts.metadata)
+            networks, listed, passed, choice = reading.read(paths, facts.metadata)
             networks, table = facts.select(networks, reading)
             if len(networks) < 2:
                 raise InputError(
                     f"There is only one recording, {networks.labels[0]!r}, and a distance takes two. Name more files, "
                     "or see what a file holds with `shapemetrics inspect`."
                 )
+            networks = reading.choose(networks, choice)
             listed = [one for one in listed if one.label in networks]
             if running.reuse is not None and metric == MetricFlags():
                 chosen = load_distances(running.reuse).metric

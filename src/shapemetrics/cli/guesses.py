@@ -9,7 +9,7 @@ from pathlib import Path
 
 from shapemetrics.sources.encoding import CERTAIN, table_encoding
 from shapemetrics.sources.registry import claimed_format
-from shapemetrics.sources.tables.reader import CSV, TSV
+from shapemetrics.sources.tables.reader import TEXT_TABLES
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.files import PathLike
 from shapemetrics.support.notes import ShapeWarning
@@ -34,7 +34,7 @@ def warn_of_guesses(
             # A file that cannot be read gets its error from its reader, and --conditions may name no file at all.
             with suppress(InputError, OSError, RuntimeError):
                 path = Path(name).expanduser()
-                if claimed_format(path) in (CSV, TSV):
+                if claimed_format(path) in TEXT_TABLES:
                     guessed[table_encoding(path, stated, companion=companion)].append(str(path))
     for encoding, paths in guessed.items():
         if encoding not in known:

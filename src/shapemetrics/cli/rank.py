@@ -12,25 +12,27 @@ from cyclopts import Parameter
 from shapemetrics.analysis.noise.rank import solve_ranking
 from shapemetrics.analysis.noise.ranking import Ceiling, Difference, Over, Ranking
 from shapemetrics.cli.flags.metadata import MetadataFlags
-from shapemetrics.cli.flags.metric import MetricFlags
+from shapemetrics.cli.flags.metric import MetricFlags, PreprocessFlag
 from shapemetrics.cli.flags.reading import ReadOptions, prefixed
 from shapemetrics.cli.flags.running import ExecutionFlags
 from shapemetrics.cli.results import check_folder, claimed, is_ranking
 from shapemetrics.cli.summary import print_reading
-from shapemetrics.core.collection import Collection, entries
+from shapemetrics.core.collection import Collection, concat, entries, members_of
 from shapemetrics.core.metric import Metric
 from shapemetrics.engine.problem import Problem, make_problem
 from shapemetrics.report.page.methods import sizes
 from shapemetrics.report.page.ranking import findings, model_table, without_paths
 from shapemetrics.report.page.write import write_report
 from shapemetrics.report.text import KIND_NAMES
-from shapemetrics.sources.options import Options
+from shapemetrics.sources.options import Choice, Options
 from shapemetrics.sources.read import labels_in_file
 from shapemetrics.support.checks import check_integer
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.files import write_csv
 from shapemetrics.support.notes import captured, collected, note
 
+# What sets the models apart while they are in one collection with the recordings.
+_MODELS = "--models"
 _TABLES = ("ranking.csv", "differences.csv")
 # The second is used where the first holds something else, such as the report of `compare`.
 _PAGES = ("report.html", "ranking.html")
@@ -66,6 +68,7 @@ class RankMetricFlags:
     debiased: bool | None = None
     method: Literal["spearman", "pearson"] | None = None
     dissimilarity: Literal["euclidean", "correlation"] | None = None
+    preprocess: PreprocessFlag = None
 
 
 class RankRunningFlags(ExecutionFlags):
@@ -124,23 +127,24 @@ def rank(
     check_integer("--random-state", random_state, 0)
     chosen = MetricFlags(**vars(metric)).build(random_state, None)
     groups = stimulus_groups and labels_in_file(stimulus_groups.expanduser(), Options())
-    labelling = [Path(name) for flags in (reading, model_reading) for name in (flags.conditions, flags.runs) if name]
+    labelling = [*reading.companions, *model_reading.companions]
     results = [out / name for name in (*_OTHER_RESULTS, *_PAGES, running.checkpoint_name)]
     companions = [facts.metadata, stimulus_groups, *labelling, *results]
 
     with claimed(out):
         with collected() as notes, running.execution(out) as execution:
-            candidates, described, unused = model_reading.read(models, *companions)
+            candidates, described, unused, of_models = model_reading.read(models, *companions)
             model_reading.warn_of_guesses(candidates)
             sources = {entry.source for entry in entries(candidates).values()}
             apart = [Path(name) for name in sources if name and not _holds_both(name, reading, model_reading)]
-            networks, listed, passed = reading.read(paths, *companions, *apart)
+            networks, listed, passed, choice = reading.read(paths, *companions, *apart)
             networks, table = facts.select(networks, reading)
             if len(networks) < 2 and over != "stimuli":
                 raise InputError(
                     f"There is only one recording, {networks.labels[0]!r}, and a test over subjects takes two. Name "
                     "more files, or pass --over stimuli."
                 )
+            networks, candidates = _chosen(networks, model_reading.choose(candidates, of_models), reading, choice)
             with model_reading.naming_flags(sources.difference(entry.source for entry in entries(networks).values())):
                 problem = _problem(chosen, networks, candidates, model_reading).noting(notes)
                 try:
@@ -160,11 +164,30 @@ def rank(
     _print_summary(ranking, written)
 
 
+def _chosen(
+    recordings: Collection, models: Collection, reading: ReadOptions, choice: Choice
+) -> tuple[Collection, Collection]:
+    """Both sets, without the stimuli that the recordings' flags leave out.
+
+    Models whose rows have no labels, and are not as many as the recordings', are taken to lack those already.
+    """
+    if not choice.is_made:
+        return recordings, models
+    count = members_of(entries(recordings.select(recordings.labels[:1])))[0].shape[0]
+    following = [one.label for one in members_of(entries(models)) if one.rows.ids or one.shape[0] == count]
+    both = reading.choose(
+        concat({"": recordings, _MODELS: models.select(following)}), replace(choice, only=recordings.labels)
+    )
+    cut = entries(both)
+    kept = {label: cut.get(f"{_MODELS}/{label}", entry) for label, entry in entries(models).items()}
+    return both.select(recordings.labels), Collection(kept)
+
+
 def _holds_both(source: str, reading: ReadOptions, model_reading: ReadOptions) -> bool:
     """Whether a file of models also holds recordings, under another variable."""
     if reading.variable and model_reading.variable not in (None, reading.variable):
         with suppress(InputError), captured():
-            return bool(reading.read([source]))
+            return bool(reading.read([source]).networks)
     return False
 
 

@@ -12,9 +12,10 @@ import numpy as np
 
 from shapemetrics.analysis.matrix import as_distances
 from shapemetrics.cli.flags.metadata import MetadataFlags
-from shapemetrics.core.distances import Distances, distinct_pairs, neuron_counts, provenance
+from shapemetrics.core.distances import Distances, distinct_pairs, provenance
 from shapemetrics.core.metric import traits_of
 from shapemetrics.engine.load import FILE_NAME, load_distances
+from shapemetrics.report.page.methods import sizes
 from shapemetrics.report.page.ranking import MARK
 from shapemetrics.report.page.write import write_report
 from shapemetrics.report.text import KIND_NAMES, count_range, display_labels
@@ -131,9 +132,7 @@ def _write_report(result: Distances, path: Path) -> bool:
 def print_summary(result: Distances, written: list[Path], *, chance_was_due: bool = False) -> None:
     """Print the sizes, the mean and extreme distances, what is known of chance and noise, and the files written."""
     values, labels, details = distinct_pairs(result), display_labels(result.labels, 50), result.details
-    neurons, stimuli = neuron_counts(result), (provenance(result).rows[0].shape or (0,))[0]
-    assert neurons is not None
-    print(f"{counted(len(result), 'representation')}: {stimuli:,} stimuli, {count_range(neurons)} neurons")
+    print(f"{counted(len(result), 'representation')}: {', '.join(sizes(result))}")
     unit = ", in radians" if traits_of(result.metric).ground == "angular" else ""
     print(f"{counted(len(values), KIND_NAMES[result.kind])} under {result.metric!r}{unit}")
     if "n_neurons" in details:

@@ -10,6 +10,7 @@ from shapemetrics.core.columns import name_pattern
 from shapemetrics.core.matching import Item, describe_matching
 from shapemetrics.report.text import count_range
 from shapemetrics.sources.format import Columns, LabelledEntry
+from shapemetrics.sources.registry import claimed_format
 from shapemetrics.support.errors import counted, listing
 
 # The most layouts of tables, and kinds of files passed over, that are shown.
@@ -77,4 +78,8 @@ def _passed_over(paths: Sequence[Path]) -> list[str]:
     parts = [f"{len(files):,} {ending} ({files[0].name!r}{', ...' * (len(files) > 1)})" for ending, files in common]
     if rest := len(paths) - sum(len(files) for _, files in common):
         parts.append(f"{rest:,} of other kinds")
-    return [f"Passed over {counted(len(paths), 'file')}: {', '.join(parts)}."] if paths else []
+    readable = next((path for path in paths if (format := claimed_format(path)) and format.gives_way), None)
+    remedy = (
+        [f"To read one such as {readable.name!r} too, name it, or give a glob that matches it."] if readable else []
+    )
+    return [f"Passed over {counted(len(paths), 'file')}: {', '.join(parts)}.", *remedy] if paths else []

@@ -1,9 +1,12 @@
 """The maps fitted to one pair of representations."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from shapemetrics.core.matching import matched_items, read_pair
+from shapemetrics.core.matrices import no_neurons
+from shapemetrics.core.preprocess import Change, apply_changes, undo_changes
 from shapemetrics.core.representation import Representation
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import warns_once
@@ -51,11 +54,14 @@ class Alignment(ABC):
 
     # The axes that new stimuli must share with the fitting ones.
     _neuron_axes = slice(1, None)
+    # For each side that was a ready-made matrix, its hash.
+    _matrices: tuple[str | None, ...] = (None, None)
 
     def __init__(self, metric: Any, first: Representation, second: Representation) -> None:
         self.metric = metric
         self._shapes = (first.values.shape, second.values.shape)
         self._neurons = (first.neurons, second.neurons)
+        self._matrices = tuple(one.content_hash() if one.points else None for one in (first, second))
 
     @warns_once
     def transform(self, X: Any, Y: Any) -> tuple[Array, Array]:
@@ -91,17 +97,22 @@ class Alignment(ABC):
         >>> np.allclose(sm.Procrustes().align(X[:20], Y[:20]).to_x(Y[20:]), X[20:])
         True
         """
-        return self._across(self._as_fitted(matched_items({"Y": Y})[0].read(), 1), 1)
+        return self._to_other("Y", Y, 1)
 
     @warns_once
     def to_y(self, X: Any) -> Any:
         """X's responses mapped into Y's neurons and Y's units: `to_x` in the other direction."""
-        return self._across(self._as_fitted(matched_items({"X": X})[0].read(), 0), 0)
+        return self._to_other("X", X, 0)
 
     @warns_once
     def distance(self, X: Any, Y: Any) -> float:
         """The distance under the fitted maps. On new stimuli it is a held-out distance, which is not a metric."""
         return self._distance(*self._read(X, Y))
+
+    def _to_other(self, label: str, data: Any, side: int) -> Any:
+        if any(self._matrices):
+            raise no_neurons("X" if self._matrices[0] else "Y", "a map from one side into the other")
+        return self._across(self._as_fitted(matched_items({label: data})[0].read(), side), side)
 
     def _read(self, X: Any, Y: Any) -> tuple[Representation, Representation]:
         first, second = read_pair(X, Y)
@@ -110,6 +121,12 @@ class Alignment(ABC):
     def _as_fitted(self, one: Representation, side: int) -> Representation:
         """Responses of X's neurons (side 0) or Y's (1), checked, and in the order of the fit."""
         fitted = self._shapes[side]
+        if (one.points or self._matrices[side]) and one.content_hash() != self._matrices[side]:
+            raise InputError(
+                f"{one.label!r} is not what the alignment was fitted on, and a matrix of stimuli × stimuli does not "
+                "say how its stimuli lie to any others. For held-out distances, pass one matrix of all to "
+                "sm.cross_validate."
+            )
         if one.values.shape[self._neuron_axes] != fitted[self._neuron_axes]:
             raise InputError(
                 f"{one.label!r} has shape {one.values.shape}, but the alignment was fitted on shape {fitted}. "
@@ -149,3 +166,39 @@ class AlignmentWithMaps(Alignment):
     def stages(self, X: Any, Y: Any) -> tuple[Array, Array, Array]:
         """X's features, and Y's before and after the fitted map: matrices, scaled as the distance scales them."""
         return self._stages(*self._read(X, Y))
+
+
+class PreprocessedAlignment(AlignmentWithMaps):
+    """An alignment that was fitted on preprocessed responses, with the steps that were fitted to each side."""
+
+    def __init__(
+        self, metric: Any, pair: Sequence[Representation], changes: Sequence[list[Change]], inner: Alignment
+    ) -> None:
+        super().__init__(metric, *pair)
+        self._changes, self._inner, self._neuron_axes = changes, inner, inner._neuron_axes  # noqa: SLF001 (its own kind)
+
+    def __getattr__(self, name: str) -> Any:
+        """The fitted maps."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._inner, name)
+
+    def _changed(self, *pair: Representation) -> list[Representation]:
+        return list(map(apply_changes, self._changes, pair))
+
+    def _across(self, one: Representation, side: int) -> Any:
+        across = self._inner.to_x if side else self._inner.to_y
+        return undo_changes(self._changes[1 - side], across(apply_changes(self._changes[side], one)))
+
+    def _residual(self, first: Representation, second: Representation) -> Residual:
+        return residual_of(self._inner, *self._changed(first, second))
+
+    def _transform(self, first: Representation, second: Representation) -> tuple[Array, Array]:
+        return self._inner.transform(*self._changed(first, second))
+
+    def _distance(self, first: Representation, second: Representation) -> float:
+        return self._inner.distance(*self._changed(first, second))
+
+    def _stages(self, first: Representation, second: Representation) -> tuple[Array, Array, Array]:
+        assert isinstance(self._inner, AlignmentWithMaps)
+        return self._inner.stages(*self._changed(first, second))

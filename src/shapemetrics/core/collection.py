@@ -1,15 +1,30 @@
 """A collection of labelled representations, loaded when they are needed."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from shapemetrics.core.labels import label_text, positions, unique_labels
+from shapemetrics.core.matrices import Holds, from_rdms, is_rdms
+from shapemetrics.core.representation import outline
 from shapemetrics.core.rows import Rows
-from shapemetrics.support.checks import is_a
+from shapemetrics.core.selection import (
+    NOT_SHARED,
+    Member,
+    chosen_rows,
+    note_losses,
+    shared_rows,
+    stimuli_lost,
+    take_stimuli,
+)
+from shapemetrics.support.checks import is_a, is_missing
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.files import is_path
-from shapemetrics.support.types import Shape
+from shapemetrics.support.notes import warns_once
+from shapemetrics.support.types import Array, Shape
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,8 @@ class Entry:
     rows: Rows = Rows()  # noqa: RUF009 (immutable)
     # Of feature maps whose axes were named: 'nhwc' or 'nchw'.
     layout: str | None = None
+    # Like the rows, it is found by loading where the shape is None.
+    holds: Holds = "responses"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +56,8 @@ class InMemory:
 class Collection(Mapping[str, Any]):
     """A lazy mapping from label to representation. Files are read on each access, and not kept.
 
-    `sm.read` and `sm.extract` return one. A value is an array, a data frame where the rows have labels, or
-    `Trials`.
+    `sm.read` and `sm.extract` return one. A value is an array, a data frame where the rows have labels,
+    `Trials`, `Dissimilarities` or `Gram`.
 
     Parameters
     ----------
@@ -82,6 +99,61 @@ class Collection(Mapping[str, Any]):
         items = list(self._entries.items())
         return Collection(dict(items[k] for k in positions(labels, self.labels)))
 
+    @warns_once
+    def select_stimuli(self, keep: Any) -> "Collection":
+        """These stimuli of every representation, in this order. Files are cut when they are loaded.
+
+        Parameters
+        ----------
+        keep : sequence, slice or mask
+            Labels or positions. Integers are labels where rows are labelled with integers. Positions count in the order
+            of the first labelled representation. A stimulus's time bins or tokens go with it.
+
+        Examples
+        --------
+        >>> trials = sm.Trials(np.eye(4), ["cat", "dog", "car", "cat"])
+        >>> sm.Collection({"IT": trials}).select_stimuli(["dog", "cat"])["IT"].stimuli
+        ('dog', 'cat')
+        """
+        members = members_of(self._entries)
+        return Collection(with_stimuli(self._entries, members, chosen_rows(members, keep)) if members else {})
+
+    @warns_once
+    def shared_stimuli(self) -> "Collection":
+        """The stimuli that every representation has, by label. A warning says how many each has lost."""
+        members = members_of(self._entries)
+        kept = shared_rows(members) if members else []
+        note_losses(NOT_SHARED, stimuli_lost(members, kept))
+        return Collection(with_stimuli(self._entries, members, kept))
+
+    def rename(self, names: Mapping[Any, Any] | Callable[[str], Any]) -> "Collection":
+        """The same representations under other labels. Nothing is loaded.
+
+        Parameters
+        ----------
+        names : mapping, Series or function
+            From a label to its new one. Labels that a mapping lacks stay as they are.
+
+        Examples
+        --------
+        >>> sm.Collection({"mouse1/V1": np.eye(3)}).rename(lambda label: label.split("/")[0]).labels
+        ('mouse1',)
+        """
+        if not (hasattr(names, "items") or callable(names)):
+            raise InputError(
+                f"rename takes a mapping from old to new labels, or a function, not {type(names).__name__}."
+            )
+        if hasattr(names, "items"):
+            mapping = {label_text(old): new for old, new in names.items()}
+            if unknown := [old for old in mapping if old not in self] * (not any(old in self for old in mapping)):
+                raise InputError(f"There is no {listing(unknown)}. The labels are {listing(self)}.")
+            renamed = [mapping.get(label, label) for label in self]
+        else:
+            renamed = list(map(names, self))
+        if blank := [old for old, new in zip(self, renamed, strict=True) if is_missing(new) or new == ""]:
+            raise InputError(f"There is no new label for {listing(blank)}. Give each a text.")
+        return Collection(dict(zip(unique_labels(renamed), self._entries.values(), strict=True)))
+
     def __repr__(self) -> str:
         return f"<Collection of {counted(len(self), 'representation')}: {listing(self, 4)}>"
 
@@ -95,6 +167,36 @@ def entries(networks: Any) -> dict[str, Entry]:
         label: value if isinstance(value, Entry) else Entry(InMemory(value))
         for label, value in zip(unique_labels(labels), values, strict=True)
     }
+
+
+def members_of(listed: Mapping[str, Entry]) -> list[Member]:
+    """The rows of each entry. Only one that says nothing of them is loaded."""
+
+    def member(label: str, entry: Entry) -> Member:
+        shape = entry.shape or tuple(len(ids.values) for ids in entry.rows.ids[:1])
+        return Member(label, entry.source, *((shape, entry.rows) if shape else outline(entry.load(), label)))
+
+    return [member(label, entry) for label, entry in listed.items()]
+
+
+def with_stimuli(listed: Mapping[str, Entry], members: Sequence[Member], kept: Sequence[Array]) -> dict[str, Entry]:
+    """The entries of these members, cut to these rows when they are loaded."""
+    cut = dict(listed)
+    for member, rows in zip(members, kept, strict=True):
+        if not np.array_equal(rows, np.arange(member.shape[0])):
+            entry = listed[member.label]
+            # How many repeats the remaining stimuli have is not known without loading.
+            shape = (len(rows), *entry.shape[1:]) if entry.shape and len(entry.shape) != 3 else None
+            load = partial(_load_stimuli, entry.load, member, rows)
+            cut[member.label] = replace(entry, load=load, shape=shape, rows=member.rows.take(rows))
+    return cut
+
+
+def _load_stimuli(load: Callable[[], Any], member: Member, rows: Array) -> Any:
+    shape, found = outline(data := load(), member.label)
+    if (shape[0], found.ids) != (member.shape[0], member.rows.ids):
+        raise InputError(f"The stimuli of {member.label!r} have changed since some were chosen. Read it again.")
+    return take_stimuli(data, rows, member.label)
 
 
 def concat(collections: Mapping[Any, Any]) -> Collection:
@@ -122,6 +224,8 @@ def concat(collections: Mapping[Any, Any]) -> Collection:
 
 
 def _labels_and_values(networks: Any) -> tuple[Iterable[object], Iterable[Any]]:
+    if is_rdms(networks):
+        networks = from_rdms(networks)
     if isinstance(networks, Mapping) or is_a(networks, "pandas", "Series"):
         pairs = list(networks.items())
         return [label for label, _ in pairs], [value for _, value in pairs]

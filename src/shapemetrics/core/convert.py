@@ -12,13 +12,18 @@ from shapemetrics.core.labels import label_text
 from shapemetrics.core.rows import Rows
 from shapemetrics.numerics.linalg import EPS
 from shapemetrics.support.checks import is_a
-from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.errors import InputError, MissingValuesError, counted, listing
 from shapemetrics.support.files import is_path
 from shapemetrics.support.memory import require_memory
 from shapemetrics.support.types import Array, Shape
 
 # Sums of products of two such numbers neither overflow nor lose digits to underflow.
 _MAGNITUDES = (1e-100, 1e100)
+MISSING_CHOICES = "--missing (missing= in sm.read) mean-of-trials, drop-neurons or drop-stimuli"
+GAP_REMEDY = (
+    "Drop those neurons, drop those stimuli from every representation, or fill the entries in. For NaN in files, "
+    f"choose {MISSING_CHOICES}."
+)
 _ENDING = r"(s|es)?[_ ]?(ids?|index|idx|name)?"
 # Axes that are moved by their names. Other words for stimuli and neurons, such as 'image', leave them in their order.
 _STIMULUS = re.compile(rf"(stimulus|stimuli|stim|condition){_ENDING}", re.IGNORECASE)
@@ -27,7 +32,7 @@ _NEURON = re.compile(rf"(neuron|neuroid|unit|cell|roi|voxel|channel|feature){_EN
 
 def known_rows(data: Any) -> Rows:
     """What an array, or a pandas or xarray object, knows of its rows."""
-    return rows_of(_stimuli_first(data))
+    return rows_of(stimuli_first(data))
 
 
 def index_labels(data: Any) -> tuple[str, ...] | None:
@@ -40,14 +45,14 @@ def column_labels(data: Any) -> tuple[str, ...] | None:
     if is_a(data, "pandas", "DataFrame"):
         return tuple(map(label_text, labelled_frame(data).columns))
     if is_a(data, "xarray", "DataArray") and data.ndim > 1:
-        last = _stimuli_first(data).dims[-1]
+        last = stimuli_first(data).dims[-1]
         return tuple(map(label_text, data.indexes[last])) if last in data.indexes else None
     return None
 
 
 def shape_of(data: Any, label: str) -> Shape:
     """The shape that `to_numpy` gives, without converting where that can be avoided."""
-    data = _stimuli_first(data)
+    data = stimuli_first(data)
     return tuple(map(int, data.shape if hasattr(data, "shape") else to_numpy(data, label)[0].shape))
 
 
@@ -65,7 +70,7 @@ def to_numpy(data: Any, label: str) -> tuple[Array, float]:
     if isinstance(data, bytes) or is_path(data):
         raise InputError(f"{label!r} is text or a path, not an array. Read files with sm.read(path).")
     try:
-        array = np.ma.asarray(data) if isinstance(data, list | tuple) else np.asanyarray(_stimuli_first(data))
+        array = np.ma.asarray(data) if isinstance(data, list | tuple) else np.asanyarray(stimuli_first(data))
     except (ValueError, TypeError) as error:
         raise InputError(
             f"{label!r} is not a rectangular array of numbers. Give every row the same length; "
@@ -95,7 +100,7 @@ def tensor_values(tensor: Any, label: str) -> Array:
     return tensor.numpy(force=True)
 
 
-def check_finite(values: Array, label: str, *, padded: bool = False) -> None:
+def check_finite(values: Array, label: str, *, padded: bool = False, remedy: str = GAP_REMEDY) -> None:
     """Refuse NaN, infinities and magnitudes whose squares cannot be represented.
 
     `padded` says that the user has declared NaN as padding, and that the padding has been taken out.
@@ -111,10 +116,9 @@ def check_finite(values: Array, label: str, *, padded: bool = False) -> None:
         padding = " If NaN pads unequal repeats, use sm.Trials(responses, nan_padded=True) or --nan-padded."
         if padded:
             padding = " Only a repeat that is NaN for every neuron counts as padding."
-        raise InputError(
+        raise MissingValuesError(
             f"{label!r} has {counted(int(bad.sum()), 'entry that is', 'entries that are')} NaN, infinite or "
-            f"masked, the first at {place} (counting from 0). Drop those neurons, drop those stimuli from "
-            f"every representation, or fill the entries in.{padding if padded or len(first) == 3 else ''}"
+            f"masked, the first at {place} (counting from 0). {remedy}{padding if padded or len(first) == 3 else ''}"
         )
     largest = float(np.abs(flat).max(initial=0))
     if largest and not _MAGNITUDES[0] <= largest <= _MAGNITUDES[1]:
@@ -124,7 +128,7 @@ def check_finite(values: Array, label: str, *, padded: bool = False) -> None:
         )
 
 
-def _stimuli_first(data: Any) -> Any:
+def stimuli_first(data: Any) -> Any:
     """The data with the stimuli along the first axis, and their labels in its index."""
     if is_a(data, "pandas", "DataFrame"):
         return labelled_frame(data)

@@ -188,9 +188,9 @@ def distinct_pairs(distances: Distances) -> Array:
 
 
 def neuron_counts(distances: Distances) -> Array | None:
-    """The number of neurons (for feature maps, channels) behind each row, where the shapes were recorded."""
+    """The number of neurons (for feature maps, channels) behind each row, if every row's is known."""
     axis = traits_of(distances.metric).neuron_axis
-    counts = [record.shape[axis] for record in provenance(distances).rows if record.shape]
+    counts = [record.shape[axis] for record in provenance(distances).rows if record.shape and len(record.shape) > 1]
     return np.array(counts) if len(counts) == len(distances) else None
 
 

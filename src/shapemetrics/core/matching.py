@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from shapemetrics.core.collection import Entry, InMemory, entries
+from shapemetrics.core.matrices import Holds
 from shapemetrics.core.ordering import BY_POSITION, find_order, note_doubt, require_equal_counts, require_same_inputs
-from shapemetrics.core.representation import Representation, outline, represent
+from shapemetrics.core.representation import Representation, holds_of, outline, represent
 from shapemetrics.core.rows import Labels, Rows, is_count
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.notes import note
@@ -34,6 +35,7 @@ class Item:
     layout: str | None = None
     # The name of the ids by which its rows were matched to another item's. None for by position.
     matched_by: str | None = None
+    holds: Holds = "responses"
 
     @property
     def stimuli(self) -> Labels | None:
@@ -42,11 +44,16 @@ class Item:
     @classmethod
     def of(cls, representation: Representation) -> "Item":
         """The item of a representation that has been read."""
-        return cls(representation.label, InMemory(representation), None, representation.shape, representation.rows)
+        label, shape, rows = representation.label, representation.shape, representation.rows
+        return cls(label, InMemory(representation), None, shape, rows, holds=representation.holds)
 
     def derived(self, change: Callable[[Representation], Representation], shape: Shape) -> "Item":
         """The item for what a picklable function makes of this one, which has this shape. Nothing is loaded."""
         return Item(self.label, partial(self._read_changed, change), self.source, shape, Rows(), whole=False)
+
+    def changed(self, change: Callable[[Representation], Representation], shape: Shape) -> "Item":
+        """`derived`, for a function that leaves the rows as they are."""
+        return replace(self.derived(change, shape), rows=self.rows, matched_by=self.matched_by)
 
     def take(self, rows: Array) -> "Item":
         """The item for the stimuli at these positions of the common order."""
@@ -196,8 +203,11 @@ def describe_matching(items: Sequence[Item]) -> str:
 
 
 def _item(label: str, entry: Entry) -> Item:
-    shape, rows = outline(entry.load(), label) if entry.shape is None else (entry.shape, entry.rows)
-    return Item(label, entry.load, entry.source, shape, rows, layout=entry.layout)
+    shape, rows, holds = entry.shape, entry.rows, entry.holds
+    if shape is None:
+        data = entry.load()
+        (shape, rows), holds = outline(data, label), holds_of(data, label)
+    return Item(label, entry.load, entry.source, shape, rows, layout=entry.layout, holds=holds)
 
 
 def _note_order(leaders: list[Item], unnamed: list[Item], reordered: bool) -> None:

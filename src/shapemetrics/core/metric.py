@@ -1,22 +1,24 @@
 """What every metric is: a `Metric` holds the options that users see, and its `Method` does the work."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.alignment import Alignment
-from shapemetrics.core.comparer import Block, Comparer, Job, stack
+from shapemetrics.core.alignment import Alignment, PreprocessedAlignment
+from shapemetrics.core.comparer import Block, Comparer, Cost, Job, Prepared, stack
 from shapemetrics.core.matching import Item, matched_items
+from shapemetrics.core.matrices import refuse_matrices
+from shapemetrics.core.preprocess import Preprocess, Step, check_preprocess
 from shapemetrics.core.representation import Representation
-from shapemetrics.core.spec import Spec, UserCode, is_built_in
+from shapemetrics.core.spec import ONLY_IF_SET, Spec, UserCode, is_built_in
 from shapemetrics.core.traits import Description, NoInterval, Traits
 from shapemetrics.numerics.rank import COARSE
-from shapemetrics.support.errors import option_error
+from shapemetrics.support.errors import InputError, option_error
 from shapemetrics.support.memory import require_memory, within_memory
 from shapemetrics.support.notes import warns_once
 from shapemetrics.support.threads import blas_threads, check_n_jobs, map_threads
@@ -31,8 +33,14 @@ _TOO_LARGE = ("Comparing this pair", "Use fewer stimuli or neurons.")
 pair_within_memory = within_memory(*_TOO_LARGE)
 
 
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Metric(Spec, ABC):
     """A distance between representations: immutable, hashable and picklable."""
+
+    preprocess: Step | tuple[Step, ...] | None = field(default=None, metadata={ONLY_IF_SET: True})
+
+    def __post_init__(self) -> None:
+        self._set(preprocess=check_preprocess(self.preprocess))
 
     @warns_once
     @pair_within_memory
@@ -49,7 +57,7 @@ class Metric(Spec, ABC):
         >>> round(sm.Procrustes().distance([1, -1, 0], [1, 1, -2]), 4)
         1.5708
         """
-        method = self._method()
+        method = method_of(self)
         if type(X) is type(Y) is np.ndarray and (found := method.shortcut(X, Y)) is not None:
             return found
         pair = _checked_pair(method, X, Y)
@@ -94,11 +102,11 @@ class Metric(Spec, ABC):
         >>> sm.Permutation().align(X, X[:, ::-1]).matching
         array([1, 0])
         """
-        return self._method().align(*read_checked_pair(self, X, Y))
+        return method_of(self).align(*read_checked_pair(self, X, Y))
 
     @abstractmethod
     def _method(self) -> "Method":
-        """How this metric is computed. Others reach it through `method_of`."""
+        """How this metric is computed, apart from its `preprocess`. Others reach it through `method_of`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,9 +143,75 @@ class Method(ABC):
         """The maps fitted to one pair. Where the traits say that it aligns, this is an `AlignmentWithMaps`."""
 
 
+@dataclass(frozen=True, eq=False)
+class PreprocessedMethod(Method):
+    """The method of a metric that has a `preprocess`: that stage, and then the method of the metric without it."""
+
+    stage: Preprocess
+    inner: Method
+
+    def bind(self, shapes: Mapping[str, Shape]) -> Metric:
+        return replace(self.inner.bind(shapes), preprocess=self.metric.preprocess)
+
+    def check(self, shapes: Mapping[str, Shape]) -> None:
+        self.inner.check(shapes)
+
+    def comparer(self, job: Job) -> Comparer:
+        return PreprocessedComparer(self.stage, self.inner.comparer(job))
+
+    def align(self, first: Representation, second: Representation) -> Alignment:
+        changes, pair = zip(*map(self.stage.fit, (first, second)), strict=True)
+        return PreprocessedAlignment(self.metric, (first, second), changes, self.inner.align(*pair))
+
+
+class PreprocessedComparer(Comparer):
+    def __init__(self, stage: Preprocess, inner: Comparer) -> None:
+        self.stage, self.inner, self.device_arrays = stage, inner, inner.device_arrays
+
+    def prepare(self, representation: Representation) -> Prepared:
+        return self.inner.prepare(self.stage(representation))
+
+    def prepare_block(self, representations: Iterable[Representation]) -> Block:
+        return self.inner.prepare_block(map(self.stage, representations))
+
+    def compare(self, left: Block, right: Block, rows: Array, columns: Array) -> Array:
+        return self.inner.compare(left, right, rows, columns)
+
+    def cost(self, shape: Shape) -> Cost:
+        cost = self.inner.cost(shape)
+        return cost._replace(preparing=cost.preparing + 24 * prod(shape))
+
+
 def method_of(metric: Metric) -> Method:
     """The one door from a public metric to its method."""
-    return metric._method()  # noqa: SLF001 (the door itself)
+    if not metric.preprocess:
+        return metric._method()  # noqa: SLF001 (the door itself)
+    stage, plain = split_preprocess(metric)
+    inner = method_of(plain)
+    description = replace(inner.description, preparation=(*stage.sentences, *inner.description.preparation))
+    space = inner.space and inner.space.after(stage, metric)
+    return PreprocessedMethod(metric, stage.new_traits, description, space, stage, inner)
+
+
+def split_preprocess(metric: Metric) -> tuple[Preprocess, Metric]:
+    """A metric's first stage, and the metric that follows it. For analyses that reach past its comparer and space."""
+    if (steps := check_preprocess(metric.preprocess)) is None:
+        return Preprocess(), metric
+    plain = replace(metric, preprocess=None)
+    return Preprocess(steps if isinstance(steps, tuple) else (steps,), method_of(plain).traits), plain
+
+
+def check_items(method: Method, items: Iterable[Item]) -> None:
+    """Refuse what the data say of themselves and the metric cannot take: a layout, or a ready-made matrix."""
+    traits, items = method.traits, list(items)
+    for item in items:
+        if traits.layout and item.layout not in (None, traits.layout):
+            raise InputError(
+                f"The axes of {item.label!r} were named in the layout {item.layout!r}, which {method.metric!r} "
+                f"contradicts. Use layout={item.layout!r}."
+            )
+    if holdings := {item.label: item.holds for item in items if item.holds != "responses"}:
+        refuse_matrices(method.metric, traits.matrices, holdings)
 
 
 def traits_of(metric: object) -> Traits:
@@ -169,6 +243,7 @@ def read_checked_pair(metric: Metric, X: Any, Y: Any) -> tuple[Representation, R
 
 def _checked_pair(method: Method, X: Any, Y: Any) -> list[Item]:
     pair = matched_items({"X": X, "Y": Y})
+    check_items(method, pair)
     method.check({item.label: item.shape for item in pair})
     comparer = method.comparer(Job(tuple(item.shape for item in pair)))
     # Costs are upper estimates, and no limit can be raised here, so only the part that is sure to be needed counts.

@@ -173,7 +173,7 @@ def _refuse_other_stimuli(ours: Ids, theirs: Ids, item: Side, reference: Side) -
         for owner, extra in ((item, mine - others), (reference, others - mine))
         if extra
     ]
-    remedy = "Keep the stimuli that they share, and drop the other rows."
+    remedy = "Keep the stimuli that they share, with --stimuli shared or Collection.shared_stimuli()."
     if ours.kind == theirs.kind != "label" and stated:
         remedy = "Extract both from the same inputs."
     # Position is no remedy for two different sets of stimuli, so it is named only where the ids look like a side's own.

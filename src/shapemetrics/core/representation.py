@@ -8,6 +8,17 @@ import numpy as np
 import xxhash
 
 from shapemetrics.core.convert import check_finite, column_labels, known_rows, shape_of, to_numpy
+from shapemetrics.core.matrices import (
+    Holds,
+    Points,
+    ReadyMade,
+    Scaling,
+    as_ready_made,
+    changed_matrix,
+    checked,
+    contents,
+    no_neurons,
+)
 from shapemetrics.core.rows import Labels, Rows, with_rows
 from shapemetrics.core.trials import Moments, Trials, internals, repeats_by_stimulus, runs_by_stimulus, unlabelled
 from shapemetrics.numerics.linalg import EPS
@@ -23,7 +34,7 @@ class Representation:
     """Finite float64 responses with stimuli on the first axis. The arrays may be the user's: never write to them."""
 
     label: str
-    # For trials and moments, the means.
+    # For trials and moments, the means. For a ready-made matrix, that matrix.
     values: Array
     # The machine epsilon of the type that the data came in.
     eps: float = EPS
@@ -39,6 +50,12 @@ class Representation:
     # For trials with runs: per stimulus, the run of each of its `repeats`. Runs are numbered from 0 in the order of
     # their labels, and keep their numbers under `take`, after which some may not occur.
     runs: tuple[Array, ...] | None = None
+    # For a ready-made matrix: what stands in for the responses.
+    points: Points | None = None
+
+    @property
+    def holds(self) -> Holds:
+        return self.points.scaling.holds if self.points else "responses"
 
     @property
     def stimuli(self) -> Labels | None:
@@ -46,7 +63,9 @@ class Representation:
 
     @property
     def shape(self) -> Shape:
-        """The shape of the values; for trials, stimuli × most repeats × neurons."""
+        """The shape of the values; for trials, stimuli × most repeats × neurons; for a matrix, stimuli alone."""
+        if self.points:
+            return self.values.shape[:1]
         if self.repeats is None:
             return self.values.shape
         return len(self.values), max(map(len, self.repeats)), self.values.shape[1]
@@ -54,7 +73,7 @@ class Representation:
     def matrix(self) -> Array:
         """The values as stimuli × neurons, or an error that says what would accept them."""
         if self.values.ndim == 2:
-            return self.values
+            return self.points.coordinates(self.label) if self.points else self.values
         remedy = (
             "For stimuli × repeats × neurons, wrap it in sm.Trials, or use sm.Gaussian or sm.Energy."
             if self.values.ndim == 3
@@ -73,7 +92,8 @@ class Representation:
         """The responses to the stimuli at these positions."""
         return replace(
             self,
-            values=self.values[rows],
+            values=self.values[np.ix_(rows, rows)] if self.points else self.values[rows],
+            points=self.points and self.points.take(rows),
             rows=self.rows.take(rows),
             repeats=None if self.repeats is None else tuple(self.repeats[k] for k in rows),
             runs=None if self.runs is None else tuple(self.runs[k] for k in rows),
@@ -82,6 +102,8 @@ class Representation:
 
     def take_neurons(self, columns: Array, axis: int = -1) -> "Representation":
         """The responses of the neurons at these positions along `axis`."""
+        if self.points:
+            raise no_neurons(self.label, "drawing subsets of equal size")
         return replace(
             self,
             values=np.take(self.values, columns, axis=axis),
@@ -110,6 +132,8 @@ class Representation:
             if array is not None:
                 digest.update(struct.pack(f"<{array.ndim}q", *array.shape))
                 digest.update(np.ascontiguousarray(array, dtype="<f8").data)
+        if self.points:
+            digest.update(self.holds.encode())
         if self.test is not None:
             digest.update(self.test.content_hash().encode())
         return digest.hexdigest()
@@ -123,6 +147,15 @@ def represent(data: Any, label: str) -> Representation:
         return Representation(label, data)
     if isinstance(data, Representation):
         return replace(data, label=label)
+    if (ready := as_ready_made(data, label)) is not None:
+        holds, rows, eps = contents(ready)
+        try:
+            matrix = checked(ready).matrix
+        except InputError as error:
+            raise type(error)(f"In {label!r}: {error}") from error
+        return Representation(
+            label, matrix, eps, rows, points=Points(Scaling(matrix, holds, eps), np.arange(len(matrix)))
+        )
     shape, rows = outline(data, label)
     if isinstance(data, Trials):
         eps, _, neurons = internals(data)
@@ -145,16 +178,27 @@ def outline(data: Any, label: str) -> tuple[Shape, Rows]:
         return data.shape, data.rows
     if isinstance(data, Trials | Moments):
         return data.shape, internals(data).rows
+    if (ready := as_ready_made(data, label)) is not None:
+        return ready.shape[:1], contents(ready)[1]
     shape = shape_of(data, label)
     if not shape or 0 in shape:
         raise InputError(f"{label!r} has shape {shape}, so it holds no responses. Pass an array of stimuli × neurons.")
     return (*shape, 1) if len(shape) == 1 else shape, known_rows(data)
 
 
+def holds_of(data: Any, label: str) -> Holds:
+    if isinstance(data, Representation):
+        return data.holds
+    ready = None if type(data) is np.ndarray else as_ready_made(data, label)
+    return "responses" if ready is None else contents(ready)[0]
+
+
 def without_ids(data: Any) -> Any:
     """What a file's reader loaded, to be matched by position."""
     if isinstance(data, Trials):
         return unlabelled(data)
+    if isinstance(data, ReadyMade):
+        return changed_matrix(data, data.matrix, contents(data)[1].by_position())
     return with_rows(np.asarray(data), known_rows(data).by_position())
 
 
@@ -174,6 +218,6 @@ def _note_if_pairwise(values: Array, eps: float, label: str) -> None:
         note(
             "A symmetric matrix with a constant diagonal looks like dissimilarities or correlations between stimuli, "
             "but was taken as stimuli × neurons. If it is such a matrix, the distance is not the one that you want: "
-            "pass the responses that it was computed from.",
+            "pass it as sm.Dissimilarities or sm.Gram, or read it with --holds (holds=).",
             label,
         )

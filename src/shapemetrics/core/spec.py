@@ -9,6 +9,8 @@ from shapemetrics.support.errors import InputError
 
 T = TypeVar("T")
 
+# A key in the metadata of a field: see `option_fields`.
+ONLY_IF_SET = "only if set"
 # The package's own classes, and the names under which saved files know them.
 _SAVED_NAMES: dict[type["Spec"], str] = {}
 
@@ -48,9 +50,14 @@ def required_option(help: str) -> Any:
 
 
 def option_fields(spec: object) -> list[dataclasses.Field[Any]]:
-    """The fields of a spec or of its class, in the order of its signature. Anything else has none."""
+    """The fields of a spec or of its class, in the order of its signature. Anything else has none.
+
+    One that is marked 'only if set' comes last, and a spec in which it is None is written as if it had no such field.
+    """
     fields = dataclasses.fields(spec) if dataclasses.is_dataclass(spec) else ()
-    return sorted(fields, key=lambda field: field.kw_only is True)
+    unset = {field.name for field in fields if ONLY_IF_SET in field.metadata and getattr(spec, field.name) is None}
+    kept = (field for field in fields if field.name not in unset)
+    return sorted(kept, key=lambda field: (ONLY_IF_SET in field.metadata, field.kw_only is True))
 
 
 def is_built_in(value: object) -> bool:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 Ground: TypeAlias = Literal["angular", "euclidean"]
 # Stimuli × neurons (of trials, their means); four axes; or the single trials.
 Input: TypeAlias = Literal["responses", "feature maps", "trials"]
+Matrices: TypeAlias = tuple[Literal["dissimilarities", "gram"], ...]
 
 
 class NoInterval(NamedTuple):
@@ -36,6 +37,10 @@ class Traits:
     # The order of the axes of feature maps.
     layout: str | None = None
     neuron_axis: int = -1
+    # Each position of each channel of a feature map counts as a neuron.
+    spatial_neurons: bool = False
+    # The ready-made matrices that it takes in place of responses, because nothing else about those matters to it.
+    matrices: Matrices = ()
     # The `kind` of its in-sample results. Only a 'distance' is sure to obey the triangle inequality.
     kind: Literal["distance", "approximation"] = "approximation"
     # Angular values are in radians. None where the metric is no ground distance between features.
@@ -78,3 +83,5 @@ class Description:
     preparation: tuple[str, ...] = ()
     # A sentence on why the values are not exact, for a metric whose kind is 'approximation'.
     inexactness: str = "The values are approximate."
+    # Ends the sentence '3 representations were given as stimuli × stimuli matrices'.
+    of_matrices: str = ", and were replaced by points from classical scaling, without any negative eigenvalues"

@@ -12,7 +12,7 @@ from shapemetrics.core.convert import check_finite, column_labels, index_labels,
 from shapemetrics.core.labels import label_text, natural_key, unique_labels
 from shapemetrics.core.rows import Labels, Rows, with_rows
 from shapemetrics.support.checks import check_flag, is_a, is_missing
-from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.errors import InputError, MissingValuesError, counted, listing
 from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.types import Array, Shape
 
@@ -57,6 +57,9 @@ class Trials:
 
     @warns_once
     def __init__(self, responses: Any, conditions: Any = None, *, nan_padded: bool = False, runs: Any = None) -> None:
+        self._fill(responses, conditions, check_flag("nan_padded", nan_padded), runs, check=True)
+
+    def _fill(self, responses: Any, conditions: Any, padded: bool, runs: Any, *, check: bool) -> None:
         values, self._eps = to_numpy(responses, "responses")
         self._neurons = column_labels(responses)
         if values.ndim not in (2, 3) or not values.size:
@@ -67,7 +70,7 @@ class Trials:
         if conditions is None and values.ndim == 2:
             raise InputError("Responses of trials × neurons need conditions: one label per trial.")
         given = known_rows(responses)
-        labels = given.labels if conditions is None else _labelled(_per_row(conditions, responses, values))
+        labels = given.labels if conditions is None else _conditions(conditions, responses, values)
         if values.ndim == 3:
             self.stimuli = unique_labels(labels or range(len(values)))
             self._rows = given if conditions is None else Rows.labelled(labels, given.groups)
@@ -81,12 +84,12 @@ class Trials:
 
         run_cells = None if runs is None else _run_cells(runs, responses, values)
         real: Array = np.ones(codes.shape, dtype=bool)
-        if check_flag("nan_padded", nan_padded):
+        if padded:
             real = np.asarray(~np.isnan(values).all(axis=-1))
-            check_finite(np.where(real[..., None], values, 0), "responses", padded=True)
+        if check:
+            check_finite(np.where(real[..., None], values, 0) if padded else values, "responses", padded=padded)
+        if padded:
             values, codes = values[real], codes[real]
-        else:
-            check_finite(values, "responses")
         self.responses: Array = values.reshape(-1, values.shape[-1])
         self._codes = codes.ravel()
         self.runs: Array | None = None
@@ -94,11 +97,8 @@ class Trials:
             run_cells[~real] = "padding"
             self.runs = np.array(_labelled(run_cells, "run")).reshape(real.shape)[real]
             note_lookalikes(in_order(set(self.runs.tolist())), what="runs")
-        if not self.counts.all():
-            empty = [self.stimuli[k] for k in np.flatnonzero(self.counts == 0)]
-            raise InputError(
-                f"Every repeat of the stimuli {listing(empty)} is NaN. Drop those stimuli from every recording."
-            )
+        if check:
+            _require_repeats(self)
 
     @property
     def conditions(self) -> Array:
@@ -210,6 +210,13 @@ def label_table(values: Any, noun: str = "condition") -> Array:
     return np.asarray(values.tolist() if hasattr(values, "tolist") else values, dtype=object)
 
 
+def _conditions(given: Any, responses: Any, values: Array) -> Labels:
+    # Readers give a tuple of texts, which may be long, and needs no conversion.
+    if type(given) is tuple and len(given) == len(values) and set(map(type, given)) == {str}:
+        return given
+    return _labelled(_per_row(given, responses, values))
+
+
 def _per_row(given: Any, responses: Any, values: Array, noun: str = "condition") -> Array:
     """One label for each row of the responses, as objects. A label of several factors is a tuple."""
     ours, theirs = index_labels(given), index_labels(responses)
@@ -319,11 +326,58 @@ def runs_by_stimulus(trials: Trials) -> tuple[Array, ...] | None:
     return trials._by_stimulus(np.array([index[label] for label in labels]))  # noqa: SLF001 (the accessor itself)
 
 
+def _require_repeats(trials: Trials) -> None:
+    if empty := [trials.stimuli[k] for k in np.flatnonzero(trials.counts == 0)]:
+        raise MissingValuesError(
+            f"Every repeat of the stimuli {listing(empty)} is NaN. Drop those stimuli from every recording, as "
+            "--missing drop-stimuli (missing= in sm.read) does."
+        )
+
+
+def unchecked_trials(responses: Array, conditions: Labels | None, padded: bool, runs: Any) -> Trials:
+    """Trials from a file, whose missing values may yet be left out. `check_trials` must follow."""
+    trials = object.__new__(Trials)
+    trials._fill(responses, conditions, padded, runs, check=False)
+    return trials
+
+
+def check_trials(trials: Trials) -> None:
+    check_finite(trials.responses, "responses")
+    _require_repeats(trials)
+
+
+def _changed(trials: Trials, **fields: Any) -> Trials:
+    twin = copy.copy(trials)
+    vars(twin).update(fields)
+    return twin
+
+
 def unlabelled(trials: Trials) -> Trials:
     """The same trials, whose stimuli are matched by position."""
-    twin = copy.copy(trials)
-    twin._rows = internals(trials).rows.by_position()  # noqa: SLF001 (the accessor itself)
-    return twin
+    return _changed(trials, _rows=internals(trials).rows.by_position())
+
+
+def take_conditions(trials: Trials, rows: Array) -> Trials:
+    """The trials of the stimuli at these positions, which become the stimuli in this order."""
+    places = np.full(len(trials.stimuli), -1)
+    places[rows] = np.arange(len(rows))
+    codes = places[trials._codes]  # noqa: SLF001 (the accessor itself)
+    kept = codes >= 0
+    return _changed(
+        trials,
+        responses=trials.responses[kept],
+        runs=None if trials.runs is None else trials.runs[kept],
+        stimuli=tuple(trials.stimuli[row] for row in rows),
+        _codes=codes[kept],
+        _rows=internals(trials).rows.take(rows),
+    )
+
+
+def take_neurons(trials: Trials, columns: Array) -> Trials:
+    neurons = internals(trials).neurons
+    return _changed(
+        trials, responses=trials.responses[:, columns], _neurons=neurons and tuple(neurons[k] for k in columns)
+    )
 
 
 def labelled_moments(means: Array, covariances: Array, stimuli: tuple[str, ...] | None) -> Moments:

@@ -10,7 +10,7 @@ import numpy as np
 from shapemetrics.core.comparer import Comparer, Job
 from shapemetrics.core.distances import Distances, Record
 from shapemetrics.core.matching import Item, list_items, match_rows
-from shapemetrics.core.metric import Metric, check_is_metric, method_of, traits_of
+from shapemetrics.core.metric import Metric, check_is_metric, check_items, method_of, split_preprocess, traits_of
 from shapemetrics.core.result import Details
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.notes import Note, captured, general, summarize
@@ -36,6 +36,11 @@ class Problem:
     def with_items(self, items: list[Item]) -> "Problem":
         """The same problem with these in the places of its `items`."""
         return replace(self, rows=items[: len(self.rows)], columns=items[len(self.rows) :] or None)
+
+    def preprocessed(self) -> "Problem":
+        """The problem whose items have been through the metric's `preprocess`, for estimators that do not apply it."""
+        stage = split_preprocess(self.metric)[0]
+        return self.with_items([item.changed(stage, item.shape) for item in self.items]) if stage.steps else self
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -110,7 +115,7 @@ def make_problem(
         rows, columns = _match(list_items(networks), [] if references is None else list_items(references))
     shapes = {item.label: item.shape for item in columns}
     shapes |= {item.label + " (query)" * (item.label in shapes): item.shape for item in rows}
-    check_layouts(metric, rows + columns)
+    check_items(method_of(metric), rows + columns)
     metric = bind_and_check(metric, shapes)
     if test is not None:
         tests = _match(_tests(rows, test), _tests(columns, test_references) if columns else [])
@@ -128,17 +133,6 @@ def bind_and_check(metric: Metric, shapes: Mapping[str, Shape]) -> Metric:
     return bound
 
 
-def check_layouts(metric: Metric, items: Iterable[Item]) -> None:
-    """Refuse feature maps whose axes were named in another order than the metric takes."""
-    expected = traits_of(metric).layout
-    for item in items:
-        if expected and item.layout not in (None, expected):
-            raise InputError(
-                f"The axes of {item.label!r} were named in the layout {item.layout!r}, which {metric!r} contradicts. "
-                f"Use layout={item.layout!r}."
-            )
-
-
 def _match(rows: list[Item], columns: list[Item]) -> tuple[list[Item], list[Item]]:
     # References come first, so that they keep the order of rows, and so the hashes, that they have on their own.
     matched = match_rows(columns + rows)
@@ -154,6 +148,11 @@ def _tests(items: list[Item], test: Any) -> list[Item]:
         )
     tests = [replace(found[item.label], label=f"{item.label} (test)") for item in items]
     for item, held_out in zip(items, tests, strict=True):
+        if {item.holds, held_out.holds} != {"responses"}:
+            raise InputError(
+                f"{item.label!r} or its test is a matrix of stimuli × stimuli, which does not say how its stimuli lie "
+                "to any others. For held-out distances, pass one matrix of all the stimuli to sm.cross_validate."
+            )
         # Trials have a middle axis of repeats, whose length may differ.
         kept = slice(1 if max(len(item.shape), len(held_out.shape)) > 3 else -1, None)
         if item.shape[kept] != held_out.shape[kept]:

@@ -25,7 +25,7 @@ from shapemetrics.metrics.features.kernel import (
 )
 from shapemetrics.metrics.features.linear import fit_first_steps
 from shapemetrics.metrics.methods.ground import from_angles, ground_traits, require_variance, to_angles, unit
-from shapemetrics.metrics.methods.options import CommonOptions, kernel_preparation, unless_truncated
+from shapemetrics.metrics.methods.options import CommonOptions, kernel_preparation, unless_truncated, up_to_rotation
 from shapemetrics.metrics.methods.space import GeometricMetric
 from shapemetrics.metrics.methods.unaligned import PairSpace, UnalignedMethod, VectorComparer
 from shapemetrics.metrics.shape_metric import ground_metric
@@ -68,7 +68,7 @@ class CKA(CommonOptions):
         representations look alike when there are more neurons than stimuli. It needs 4 stimuli.
     ground : {'angular', 'euclidean'}
         The Euclidean distance is that between the Gram matrices.
-    center, n_components
+    center, n_components, preprocess
         As for `Procrustes`.
 
     Examples
@@ -106,6 +106,7 @@ class CKA(CommonOptions):
             scale_free=is_scale_free(self.kernel, self.bandwidth),
             # A user's kernel need not be positive semidefinite.
             acute=not callable(self.kernel),
+            matrices=up_to_rotation(self.center, self.kernel),
             interval=unless_truncated(interval, n_components=self.n_components),
             debiasing="debiased=True" if self.center and not self.debiased else None,
             angle_between=("u-centred grams" if self.debiased else "grams") if linear else None,

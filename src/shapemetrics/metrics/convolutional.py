@@ -37,9 +37,9 @@ class Convolutional(Whitened):
         The order of the axes: stimuli (n), height, width and channels.
     spatial : {'fixed', 'shift', 'flatten'}
         'fixed' compares each position with itself (Williams et al. 2021, Eq. 12). 'shift' also takes the best of all
-        height × width circular shifts, exactly (Eq. 11). Both centre and whiten per channel, and need equal grids.
-        'flatten' treats each position of each channel as a neuron, so it takes unequal grids and 2-D layers.
-    alpha, whitening, rank_tolerance, ground, center, n_components
+        height × width circular shifts, exactly (Eq. 11). Both centre, scale and whiten per channel, and need equal
+        grids. 'flatten' treats each position of each channel as a neuron, so it takes unequal grids and 2-D layers.
+    alpha, whitening, rank_tolerance, ground, center, n_components, preprocess
         As for `Linear`.
 
     Notes
@@ -80,6 +80,7 @@ class Convolutional(Whitened):
             layout=self.layout,
             neuron_axis=_CHANNEL_AXIS[self.layout],
             equivariant=self.spatial == "flatten",
+            spatial_neurons=self.spatial == "flatten",
         )
         description = self._description(
             f"the shape distance between convolutional feature maps{_SPATIAL[self.spatial]}"

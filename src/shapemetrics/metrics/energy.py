@@ -33,7 +33,7 @@ class Energy(StochasticOptions):
     debiased : bool
         Leave out each repeat paired with itself, which removes the bias of few repeats at a given T. The result is
         not a metric, and a negative d² is clipped to 0 with a warning.
-    group, center, width, n_restarts, random_state
+    group, center, width, n_restarts, random_state, preprocess
         As for `Gaussian`.
     n_components : int, optional
         Keep this many principal axes of the trials first, with every stimulus weighted alike.

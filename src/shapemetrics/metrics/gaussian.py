@@ -45,6 +45,8 @@ class Gaussian(StochasticOptions):
         Random starts of the search, besides those that it takes from the data.
     random_state : int
         Draws those starts.
+    preprocess
+        As for `Procrustes`.
 
     Examples
     --------

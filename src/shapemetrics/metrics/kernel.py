@@ -17,6 +17,7 @@ from shapemetrics.metrics.features.linear import PCA
 from shapemetrics.metrics.groups.orthogonal import OrthogonalSolver
 from shapemetrics.metrics.linear import Whitened
 from shapemetrics.metrics.methods.aligned import AlignedMethod
+from shapemetrics.metrics.methods.options import up_to_rotation
 from shapemetrics.metrics.methods.space import AlignedSpace
 
 
@@ -40,7 +41,7 @@ class Kernel(Whitened):
         Of the polynomial.
     rank_tolerance : float, optional
         As for `Linear`, but 1e-5 by default.
-    whitening, ground, center, n_components
+    whitening, ground, center, n_components, preprocess
         As for `Linear`. Principal components are taken before the kernel.
 
     Examples
@@ -70,7 +71,11 @@ class Kernel(Whitened):
             KernelPCA(self.kernel, bandwidth=self.bandwidth, degree=self.degree, center=self.center),
             self._whiten(),
         )
-        traits = self._traits(scale_free=is_scale_free(self.kernel, self.bandwidth), equivariant=True)
+        traits = self._traits(
+            scale_free=is_scale_free(self.kernel, self.bandwidth),
+            equivariant=True,
+            matrices=up_to_rotation(self.center, self.kernel),
+        )
         description = self._description(
             "the shape distance that remains after the best orthogonal alignment in a kernel's feature space",
             self.kernel,

@@ -10,7 +10,7 @@ from shapemetrics.metrics.features.linear import Whiten, Whitening, first_steps
 from shapemetrics.metrics.groups.orthogonal import OrthogonalSolver
 from shapemetrics.metrics.methods.aligned import AlignedMethod
 from shapemetrics.metrics.methods.ground import ground_traits
-from shapemetrics.metrics.methods.options import CommonOptions, kernel_preparation, unless_truncated
+from shapemetrics.metrics.methods.options import CommonOptions, kernel_preparation, unless_truncated, up_to_rotation
 from shapemetrics.metrics.methods.space import AlignedSpace, GeometricMetric
 from shapemetrics.metrics.procrustes import Procrustes
 
@@ -68,7 +68,7 @@ class Linear(Whitened):
     rank_tolerance : float, optional
         Singular values at or below this share of the largest count as zero. By default, those do that the
         rounding of the data's own type could explain.
-    ground, center, n_components
+    ground, center, n_components, preprocess
         As for `Procrustes`.
 
     Examples
@@ -93,5 +93,10 @@ class Linear(Whitened):
         )
         space = AlignedSpace(self, (*first_steps(self.center, self.n_components), self._whiten()), OrthogonalSolver())
         procrustes = (self.alpha, self.center, self.n_components, self.rank_tolerance) == (1, True, None, None)
-        traits = self._traits(equivariant=True, interval=interval, angle_between="shapes" if procrustes else None)
+        traits = self._traits(
+            equivariant=True,
+            matrices=up_to_rotation(self.center),
+            interval=interval,
+            angle_between="shapes" if procrustes else None,
+        )
         return AlignedMethod(self, traits, description, space)

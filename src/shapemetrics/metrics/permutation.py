@@ -31,7 +31,7 @@ class Permutation(CommonOptions):
     width : int, optional
         Pad every representation with silent neurons to this many. Distances depend on it, so `.distance` needs it
         for unequal widths, while `sm.pairwise` and `sm.cross` take the widest and record it in `D.metric`.
-    ground, center
+    ground, center, preprocess
         As for `Procrustes`.
 
     Examples
@@ -50,7 +50,7 @@ class Permutation(CommonOptions):
         self._set(signed=check_flag("signed", self.signed), width=check_optional_count("width", self.width))
 
     def on_features(self) -> "Permutation":
-        return replace(self, center=False)
+        return replace(self, center=False, preprocess=None)
 
     def _method(self) -> Method:
         traits = ground_traits(

@@ -9,7 +9,7 @@ from shapemetrics.metrics.features.linear import first_steps
 from shapemetrics.metrics.groups.orthogonal import OrthogonalSolver, RotationSolver
 from shapemetrics.metrics.methods.aligned import AlignedMethod
 from shapemetrics.metrics.methods.ground import ground_traits
-from shapemetrics.metrics.methods.options import CommonOptions, preparation, unless_truncated
+from shapemetrics.metrics.methods.options import CommonOptions, preparation, unless_truncated, up_to_rotation
 from shapemetrics.metrics.methods.space import AlignedSpace
 from shapemetrics.support.checks import check_flag
 
@@ -32,6 +32,9 @@ class Procrustes(CommonOptions):
         Subtract each neuron's mean.
     n_components : int, optional
         Reduce each representation to this many principal components first.
+    preprocess : {'sqrt', 'zscore', 'range'}, sm.features.SoftNormalize or a list of these, optional
+        Done to each neuron before all else. Roots are taken trial by trial. Scales are fitted on the means of the
+        fitting stimuli, and a neuron that does not vary there becomes 0.
 
     Examples
     --------
@@ -51,7 +54,7 @@ class Procrustes(CommonOptions):
             self._refuse_components("Procrustes(reflections=False)")
 
     def on_features(self) -> "Procrustes":
-        return replace(self, center=False, n_components=None)
+        return replace(self, center=False, n_components=None, preprocess=None)
 
     def _method(self) -> Method:
         traits = ground_traits(
@@ -60,6 +63,7 @@ class Procrustes(CommonOptions):
             scale_free=True,
             acute=self.reflections,
             equivariant=True,
+            matrices=up_to_rotation(self.center) if self.reflections else (),
             angle_between="shapes" if self.reflections and self.center and self.n_components is None else None,
             interval=unless_truncated("cross-fitted", n_components=self.n_components),
         )

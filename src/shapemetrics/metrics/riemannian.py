@@ -12,7 +12,7 @@ from shapemetrics.core.spec import option
 from shapemetrics.core.traits import Citation, Description, Traits
 from shapemetrics.metrics.features.kernel import require_square
 from shapemetrics.metrics.features.linear import fit_first_steps
-from shapemetrics.metrics.methods.options import check_optional_count, preparation
+from shapemetrics.metrics.methods.options import check_optional_count, preparation, up_to_rotation
 from shapemetrics.metrics.methods.unaligned import UnalignedMethod
 from shapemetrics.numerics.linalg import narrow_factor, norm, qr_factor
 from shapemetrics.numerics.products import cross_products
@@ -38,7 +38,7 @@ class Riemannian(Metric):
     ----------
     ridge : float
         Above 0. The smaller it is, the more the weakest directions count.
-    center, n_components
+    center, n_components, preprocess
         As for `Procrustes`.
 
     Examples
@@ -53,6 +53,7 @@ class Riemannian(Metric):
     n_components: int | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._set(
             ridge=check_number("ridge", self.ridge, 0, exclusive=True),
             center=check_flag("center", self.center),
@@ -65,7 +66,8 @@ class Riemannian(Metric):
             (_SHAHBAZI,),
             preparation(center=self.center, n_components=self.n_components),
         )
-        return RiemannianMethod(self, Traits(takes="responses", kind="distance"), description, space=None)
+        traits = Traits(takes="responses", kind="distance", matrices=up_to_rotation(self.center))
+        return RiemannianMethod(self, traits, description, space=None)
 
 
 class RiemannianMethod(UnalignedMethod):

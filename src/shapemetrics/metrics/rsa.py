@@ -1,15 +1,16 @@
 """Representational similarity analysis, as an angle."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from shapemetrics.core.comparer import Comparer, Job
+from shapemetrics.core.matrices import pair_dissimilarities
 from shapemetrics.core.metric import Method
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import option
-from shapemetrics.core.traits import Citation, Compared, Description, Ground
+from shapemetrics.core.traits import Citation, Compared, Description, Ground, Matrices
 from shapemetrics.metrics.features.kernel import require_square
 from shapemetrics.metrics.features.linear import fit_first_steps
 from shapemetrics.metrics.methods.ground import check_ground, ground_traits
@@ -52,6 +53,12 @@ class RSA(GeometricMetric):
         The Euclidean distance is that between the centred dissimilarities, or their centred ranks.
     n_components : int, optional
         As for `Procrustes`; with Euclidean dissimilarities only.
+    preprocess
+        As for `Procrustes`.
+
+    Notes
+    -----
+    `Dissimilarities` are compared as they are, whatever `dissimilarity` says, and squared ones by their roots.
 
     Examples
     --------
@@ -66,6 +73,7 @@ class RSA(GeometricMetric):
     n_components: int | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._set(
             method=check_choice("method", self.method, ("spearman", "pearson")),
             dissimilarity=check_choice("dissimilarity", self.dissimilarity, ("euclidean", "correlation")),
@@ -88,10 +96,13 @@ class RSA(GeometricMetric):
             (_KRIEGESKORTE,),
             preparation(n_components=self.n_components),
         )
+        if self.n_components is None:
+            description = replace(description, of_matrices=", whose dissimilarities were compared directly")
         compared: Compared = "ranks" if self.method == "spearman" else "distances"
         if self.dissimilarity != "euclidean" or self.n_components is not None:
             compared = "dissimilarities"
-        traits = ground_traits(self.ground, scale_free=True, angle_between=compared)
+        matrices: Matrices = ("dissimilarities", "gram") if self.dissimilarity == "euclidean" else ("dissimilarities",)
+        traits = ground_traits(self.ground, scale_free=True, angle_between=compared, matrices=matrices)
         return RSAMethod(self, traits, description, PairSpace(self))
 
 
@@ -117,7 +128,7 @@ class RSAMethod(UnalignedMethod):
         # They may all be equal but for rounding, as for two stimuli or the corners of a regular simplex. The rounding
         # of the responses averages out over neurons.
         noise = max(_TIED, 4 * representation.eps / representation.shape[-1] ** 0.5)
-        if not len(values) or np.ptp(values) <= noise * values.max():
+        if not len(values) or np.ptp(values) <= noise * np.abs(values).max():
             return np.zeros(max(len(values), 1))
         if errors is not None and (values - errors).max() <= (values + errors).min():
             return np.zeros(len(values))
@@ -129,6 +140,8 @@ def _dissimilarities(metric: RSA, representation: Representation) -> tuple[Array
     """One value per pair of stimuli, and how far a type coarser than float64 may have moved each, if there was one."""
     from scipy.spatial.distance import pdist
 
+    if representation.points and metric.n_components is None:
+        return pair_dissimilarities(representation.values, representation.holds), None
     X, label, eps = representation.matrix(), representation.label, representation.eps
     require_square(len(X), f"dissimilarity matrix of {label!r}")
     peaks = np.abs(X).max(axis=1)
@@ -174,7 +187,7 @@ def _ranks(values: Array, errors: Array | None) -> Array:
     """Ranks, where values that differ by rounding alone share their mean rank."""
     order = np.argsort(values)
     ascending = values[order]
-    tied = np.diff(ascending) <= _TIED * ascending[1:]
+    tied = np.diff(ascending) <= _TIED * np.abs(ascending[1:])
     if errors is not None:
         tied |= _tied_within(ascending, errors[order])
     starts = _run_starts(tied)

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 from shapemetrics.core.metric import Method
 from shapemetrics.core.spec import UserCode
-from shapemetrics.core.traits import Description, Ground
+from shapemetrics.core.traits import Description, Ground, Matrices
 from shapemetrics.metrics.features.base import Step, check_steps
-from shapemetrics.metrics.features.linear import Center, Identity
+from shapemetrics.metrics.features.linear import PCA, Center, Identity, Whiten
 from shapemetrics.metrics.groups.base import Group, solver_of
 from shapemetrics.metrics.groups.base import Identity as IdentityGroup
 from shapemetrics.metrics.groups.orthogonal import Orthogonal
 from shapemetrics.metrics.methods.aligned import AlignedMethod
 from shapemetrics.metrics.methods.ground import check_ground, ground_traits
-from shapemetrics.metrics.methods.options import check_optional_count
+from shapemetrics.metrics.methods.options import check_optional_count, up_to_rotation
 from shapemetrics.metrics.methods.space import AlignedSpace, GeometricMetric
 from shapemetrics.support.errors import option_error
 
@@ -35,6 +35,8 @@ class ShapeMetric(GeometricMetric):
     width : int, optional
         Pad all features with zeros to this width. Groups other than `Orthogonal` and `Identity` need it to
         compare features of unequal widths.
+    preprocess
+        As for `Procrustes`. It comes before `features`.
 
     Examples
     --------
@@ -50,6 +52,7 @@ class ShapeMetric(GeometricMetric):
     width: int | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not isinstance(self.group, Group | UserCode):
             raise option_error(
                 "group",
@@ -63,7 +66,7 @@ class ShapeMetric(GeometricMetric):
         )
 
     def on_features(self) -> "ShapeMetric":
-        return replace(self, features=Identity())
+        return replace(self, features=Identity(), preprocess=None)
 
     def _method(self) -> Method:
         description = Description(
@@ -73,7 +76,15 @@ class ShapeMetric(GeometricMetric):
         steps = self.features if isinstance(self.features, tuple) else (self.features,)
         solver = solver_of(self.group) if isinstance(self.group, Group) else self.group
         space = AlignedSpace(self, steps, solver, self.width)
-        return AlignedMethod(self, ground_traits(self.ground, aligns=True), description, space)
+        matrices = _matrices(steps) if isinstance(self.group, Orthogonal) else ()
+        return AlignedMethod(self, ground_traits(self.ground, aligns=True, matrices=matrices), description, space)
+
+
+def _matrices(steps: tuple[Step, ...]) -> Matrices:
+    """The ready-made matrices that these steps take: any, if they are all linear ones of ours and the first centres."""
+    if not all(isinstance(step, Identity | Center | PCA | Whiten) for step in steps):
+        return ()
+    return up_to_rotation(any(isinstance(s, Center) or (isinstance(s, PCA | Whiten) and s.center) for s in steps[:1]))
 
 
 def ground_metric(ground: Ground) -> ShapeMetric:

@@ -35,7 +35,7 @@ class SoftMatching(CommonOptions):
 
     Parameters
     ----------
-    ground, center
+    ground, center, preprocess
         As for `Procrustes`.
 
     Examples
@@ -50,7 +50,7 @@ class SoftMatching(CommonOptions):
         self._refuse_components("SoftMatching")
 
     def on_features(self) -> "SoftMatching":
-        return replace(self, center=False)
+        return replace(self, center=False, preprocess=None)
 
     def _method(self) -> Method:
         traits = ground_traits(self.ground, aligns=True, scale_free=True, equivariant=True, interval="cross-fitted")

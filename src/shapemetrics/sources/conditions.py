@@ -7,7 +7,8 @@ from typing import Any
 from shapemetrics.core.columns import without_time
 from shapemetrics.core.labels import label_text
 from shapemetrics.core.rows import Labels, Rows, with_rows
-from shapemetrics.core.trials import Trials, label_table, rows_of_conditions
+from shapemetrics.core.trials import Trials, label_table, rows_of_conditions, unchecked_trials
+from shapemetrics.sources.options import Gaps
 from shapemetrics.support.checks import is_missing
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.types import Array, Shape
@@ -63,9 +64,13 @@ def trials_outline(labels: Sequence[str], neurons: int, time_levels: Sequence[in
     return (len(counts), max(counts.values()), neurons), rows_of_conditions(labels, without_time(labels, time_levels))
 
 
-def make_trials(
-    values: Array, labels: Sequence[str], runs: Labels | None, time_levels: Sequence[int], *, nan_padded: bool = False
-) -> Trials:
+def trials_with_gaps(responses: Array, labels: Labels | None, runs: Any, gaps: Gaps) -> Trials:
+    if gaps.kept:
+        return unchecked_trials(responses, labels, gaps.padded, runs)
+    return Trials(responses, labels, nan_padded=gaps.padded, runs=runs)
+
+
+def make_trials(values: Array, labels: Labels, runs: Labels | None, time_levels: Sequence[int], gaps: Gaps) -> Trials:
     """Trials × neurons with these runs and conditions, whose parts at `time_levels` give the time."""
     responses = with_rows(values, Rows(groups=without_time(labels, time_levels)))
-    return Trials(responses, labels, nan_padded=nan_padded, runs=runs)
+    return trials_with_gaps(responses, labels, runs, gaps)

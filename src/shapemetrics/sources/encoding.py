@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
+from shapemetrics.sources.files import open_unpacked
 from shapemetrics.support.errors import InputError
 
 # What the bytes themselves prove: valid UTF-8 (of which ASCII is a part), or a byte order mark. The rest are guesses.
@@ -54,4 +55,5 @@ def table_encoding(path: Path, stated: str | None, *, companion: bool = False) -
 @functools.lru_cache(maxsize=4096)
 def _detected(path: Path, state: tuple[int, ...]) -> str:
     """Kept for as long as the file's `state` on disk lasts, because detection reads all of it."""
-    return detect_encoding(path.read_bytes())
+    with open_unpacked(path) as file:
+        return detect_encoding(file.read())

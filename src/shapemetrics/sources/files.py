@@ -1,6 +1,7 @@
 """What every reader needs of the file system: walking folders, errors that name the file, and a cache of parses."""
 
 import errno
+import gzip
 import sys
 import threading
 import traceback
@@ -8,10 +9,11 @@ from collections.abc import Callable, Container, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar, cast
 
 from cachetools import Cache, LRUCache
 
+from shapemetrics.sources.options import Limits
 from shapemetrics.support.errors import InputError
 
 T = TypeVar("T")
@@ -24,6 +26,12 @@ _DAMAGE = {
     *("builtins.EOFError", "builtins.UnicodeDecodeError", "zipfile.BadZipFile", "gzip.BadGzipFile", "zlib.error"),
     *("struct.error", "json.decoder.JSONDecodeError", "xml.etree.ElementTree.ParseError", "lxml.etree.XMLSyntaxError"),
     *("safetensors_rust.SafetensorError", "safetensors._safetensors_rust.SafetensorError"),
+    *(
+        "nibabel.filebasedimages.ImageFileError",
+        "nibabel.spatialimages.HeaderDataError",
+        "xml.parsers.expat.ExpatError",
+    ),
+    *("nibabel.wrapstruct.WrapStructError", "binascii.Error", "pyarrow.lib.ArrowInvalid"),
 }
 # Some parsers use Python's general exceptions for that. These mean damage only if the named module raised them.
 _DAMAGE_IN: dict[str, tuple[type[Exception], ...]] = {
@@ -31,6 +39,13 @@ _DAMAGE_IN: dict[str, tuple[type[Exception], ...]] = {
     "zipfile": (OSError, KeyError),
     "numpy.lib.format": (ValueError,),
     "numpy.lib._format_impl": (ValueError,),
+    "nibabel.volumeutils": (OSError,),
+    "nibabel.gifti.parse_gifti_fast": (ValueError,),
+    "pyarrow": (OSError,),
+    "scipy.io._netcdf": (ValueError, TypeError, IndexError, KeyError),
+    "numcodecs": (RuntimeError,),
+    "zarr": (RuntimeError, ValueError),
+    "mne": (ValueError, RuntimeError, OSError, AttributeError),
     "PIL.ImageFile": (OSError,),
     "PIL.PngImagePlugin": (SyntaxError,),
 }
@@ -85,13 +100,37 @@ def reading(path: object) -> Iterator[None]:
     except InputError as error:
         if hasattr(error, "filename"):
             raise
-        raise naming_file(error, type(error)) from error
+        named = naming_file(error, type(error))
+        if hasattr(error, "lacks"):
+            named.lacks = error.lacks
+        raise named from error
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise naming_file(f"{error.strerror or error}. Check the path and its permissions.") from error
     except (MemoryError, Warning):
         raise
     except Exception as error:
         raise naming_file(_explain(error)) from error
+
+
+def open_unpacked(path: Path) -> IO[bytes]:
+    """A file's bytes, which are unpacked if its name ends in .gz."""
+    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def unpacked_end(path: Path, limits: Limits) -> bytes:
+    """The last bytes that `open_unpacked` gives, once all of them have been held against the limits."""
+    with path.open("rb") as file:
+        file.seek(max((size := path.stat().st_size) - 4, 0))
+        end = file.read()
+    if path.suffix.lower() == ".gz":
+        size = 0
+        # The size that a gzip file declares is that of its last member, modulo 4 GB, so the bytes are counted.
+        with gzip.open(path) as unpacked:
+            while chunk := unpacked.read(1 << 22):
+                size, end = size + len(chunk), (end + chunk[-4:])[-4:]
+                limits.check_size(size, "Unpacking only a part of it")
+    limits.admit(size, "Its contents")
+    return end
 
 
 def damaged(evidence: str) -> InputError:

@@ -13,6 +13,7 @@ from shapemetrics.sources.files import reading
 from shapemetrics.sources.options import Options
 from shapemetrics.support.errors import InputError
 
+GZIP_START = b"\x1f\x8b"
 ZIP_START = b"PK\x03\x04"
 HDF5_START = b"\x89HDF\r\n\x1a\n"
 NO_PICKLES = "Pickles can run code, so they are never loaded. Save the arrays with np.save or np.savez."
@@ -24,10 +25,11 @@ _OTHER_CONTENTS: dict[bytes | tuple[bytes, ...], str] = {
     b"PK\x05\x06": "an empty zip archive. Save it again, with its arrays.",
     b"MATLAB 5": "a MATLAB file. Rename it to end in .mat.",
     b"MATLAB 7.3": "a MATLAB v7.3 file. Rename it to end in .mat.",
-    HDF5_START: "an HDF5 file. Rename it to end in .h5 or .nwb.",
+    HDF5_START: "an HDF5 file. Rename it to end in .h5, .nwb or .nc.",
     b"\x80\x02\x8a\x0a": "a torch file. Rename it to end in .pt.",
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): f"a pickle. {NO_PICKLES}",
     b"\x1f\x8b\x08": "a gzip archive. Unpack it first.",
+    b"PAR1": "a Parquet table. Rename it to end in .parquet.",
     b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected workbook. Save it as plain .xlsx or CSV.",
     b"version https://git-lfs": "a Git LFS pointer, not the data. Run: git lfs pull",
     b"/annex/objects/": "a git-annex pointer, not the data. Run: git annex get",
@@ -87,6 +89,9 @@ class LabelledEntry:
     # Its rows are labelled only by a nameless count, as pandas and R write by default.
     numbered: bool = False
     columns: Columns | None = None
+    # Where its rows are frames, and the file says so: how many there are per second, and the time of the first.
+    rate: float | None = None
+    start: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,7 @@ class Format:
     reader: Callable[[str, Path, Options], Sequence[LabelledEntry]]
     # In lower case, such as '.npy' or '.nii.gz'. They are left off labels, and messages list the first.
     endings: tuple[str, ...] = ()
-    # A folder that holds any of these paths is read whole, as if it were one file.
+    # A folder that holds any of these paths is read whole, as if it were one file. In 'a+b', it must hold both.
     markers: tuple[str, ...] = ()
     # A format that is a gzip, zip or HDF5 file inside must say so here, or its files are taken to be misnamed.
     signature: Signature = Signature()
@@ -109,15 +114,23 @@ class Format:
     family: str = ""
     # Reads a file that holds one label per trial, for `conditions=` or `runs=`. It is told which: 'condition' or 'run'.
     label_reader: Callable[[Path, Options, str], Labels] | None = None
+    # In a folder that also holds other formats, it is passed over. So adding a format changes no folder's members.
+    gives_way: bool = False
+    # The reader cuts its data around `events` itself. Otherwise it lists frames × neurons, which are cut for it.
+    cuts: bool = False
 
     def entries(self, label: str, path: Path, options: Options) -> list[LabelledEntry]:
         """What the reader lists, with the path as each entry's source and in every error, now or on loading."""
-        absolute = path.absolute()
         with reading(path):
-            return [
-                replace(one, entry=replace(one.entry, load=partial(_load, absolute, one.entry.load), source=str(path)))
-                for one in self.reader(label, absolute, options)
-            ]
+            return from_file(path, self.reader(label, path.absolute(), options))
+
+
+def from_file(path: Path, listed: Sequence[LabelledEntry]) -> list[LabelledEntry]:
+    """The entries with this path as their source, and in the errors of their loaders."""
+    return [
+        replace(one, entry=replace(one.entry, load=partial(_load, path.absolute(), one.entry.load), source=str(path)))
+        for one in listed
+    ]
 
 
 def _load(path: Path, load: Callable[[], Any]) -> Any:

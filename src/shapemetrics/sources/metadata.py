@@ -2,25 +2,27 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from shapemetrics.core.trials import note_lookalikes
+from shapemetrics.core.collection import entries
+from shapemetrics.core.distances import Distances
+from shapemetrics.core.metadata import Columns
 from shapemetrics.sources.files import reading
-from shapemetrics.sources.options import Dialect, Limits
+from shapemetrics.sources.options import Dialect, Limits, check_encoding
 from shapemetrics.sources.registry import format_of, without_ending
 from shapemetrics.sources.tables import cells
 from shapemetrics.sources.tables.reader import TABLES
+from shapemetrics.sources.tables.records import header_and_rows, typed_column
 from shapemetrics.sources.tables.sheets import Row, Sheet, open_sheets
-from shapemetrics.sources.tables.table import find_grid
 from shapemetrics.support.errors import InputError, listing
-from shapemetrics.support.files import PathLike
-from shapemetrics.support.notes import note, note_all
+from shapemetrics.support.files import PathLike, is_path
+from shapemetrics.support.notes import note_all, warns_once
 
-# Identifiers that would pass for numbers, such as 007, a long serial number or 12e3, and words that would.
-_NOT_A_QUANTITY = re.compile(r"[+-]?0\d+|\d{16,}|\d+e\d+|true|false|[+-]?inf", re.IGNORECASE)
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 # A label or path, cut at its slashes and without the file's ending.
 Parts = tuple[str, ...]
@@ -28,7 +30,40 @@ Parts = tuple[str, ...]
 Matches = list[list[int]]
 
 
-def read_metadata(
+@warns_once
+def read_metadata(path: PathLike, networks: Any = None, *, encoding: str | None = None) -> "pd.DataFrame":
+    """The table of facts about recordings that `--metadata` reads, as a data frame indexed by label.
+
+    Parameters
+    ----------
+    path : path
+        A CSV, TSV, xlsx or Parquet table with a header, and a row for each recording.
+    networks : Collection or Distances, optional
+        The result then has a row for each of their labels, matched as on the command line: by label or by path, with
+        or without endings and leading folders. Otherwise it has every row, and its index is the first column that
+        tells them all apart, without the endings of files.
+    encoding : str, optional
+        The code page of a table that is not Unicode.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("mice.csv").write_text("file,state,age\\nm1.npy,awake,12\\nm2.npy,asleep,15\\n")
+    >>> sm.read_metadata("mice.csv").state.to_dict()
+    {'m1': 'awake', 'm2': 'asleep'}
+    """
+    if not is_path(path):
+        raise InputError(f"read_metadata takes the path of a table, not {type(path).__name__}.")
+    path, encoding = Path(path).expanduser(), check_encoding(encoding)
+    if networks is None:
+        return _from_a_sheet(path, encoding, _whole)
+    if isinstance(networks, Distances):
+        return matched_metadata(path, networks.labels, networks.sources, encoding)
+    sources = {label: entry.source for label, entry in entries(networks).items()}
+    return matched_metadata(path, list(sources), sources, encoding)
+
+
+def matched_metadata(
     path: PathLike, labels: Sequence[str], sources: Mapping[str, str | None], encoding: str | None = None
 ) -> Any:
     """The table's other columns, as a data frame with a row for each label.
@@ -37,6 +72,11 @@ def read_metadata(
     extension and leading folders. Rows for other recordings are ignored. `encoding` is the one that
     was stated for the recordings, and replaces only a guessed code page.
     """
+    return _from_a_sheet(path, encoding, lambda sheet: (labels, _matched(sheet, labels, sources)))
+
+
+def _from_a_sheet(path: PathLike, encoding: str | None, read: Callable[[Sheet], tuple[Sequence[str], Columns]]) -> Any:
+    """The data frame of the labels and columns that `read` finds on the first sheet that has them."""
     import pandas as pd
 
     with reading(path):
@@ -47,20 +87,39 @@ def read_metadata(
         for sheet in open_sheets(Path(path), format.name, Dialect(encoding=encoding), Limits(), companion=True):
             note_all((message, Path(path).name) for message in sheet.notes)
             try:
-                return pd.DataFrame(_matched(sheet, labels, sources), index=pd.Index(list(labels), name="label"))
+                labels, columns = read(sheet)
+                return pd.DataFrame(columns, index=pd.Index(list(labels), name="label"))
             except InputError as error:
                 failures.append(error)
         raise failures[0]
 
 
-def _matched(sheet: Sheet, labels: Sequence[str], sources: Mapping[str, str | None]) -> dict[str, list[Any]]:
-    """Find the column that identifies the recordings, and give each other column's values in the order of `labels`."""
-    grid = find_grid(sheet)
-    header = grid.named_header()
-    names = [cells.clean(cell) for cell in header.cells]
-    rows = list(grid.body(header.line + 1, header.cells, len(names)))
+def _body(sheet: Sheet) -> tuple[Row, list[Row]]:
+    header, rows = header_and_rows(sheet)
     if not rows:
         raise InputError("It needs a header, and below it a row for each recording.")
+    return header, rows
+
+
+def _whole(sheet: Sheet) -> tuple[list[str], Columns]:
+    """Every row, by the first column that tells all apart. One of text comes before one of numbers."""
+    (_, names), rows = _body(sheet)
+    if _heads_a_second_header(names, rows):
+        names, rows = list(map(cells.clean, rows[0].cells)), rows[1:]
+    columns = [["/".join(_parts(row.cells[k])) for row in rows] for k in range(len(names))]
+    distinct = [k for k, column in enumerate(columns) if all(column) and len(set(column)) == len(column)]
+    if not distinct:
+        raise InputError(
+            "None of its columns differs in every row. Add one that holds the recordings' labels or paths."
+        )
+    key = min(distinct, key=lambda k: (not any(map(cells.is_text, columns[k])), not names[k]))
+    return columns[key], _others(names, key, rows, rows, sheet)
+
+
+def _matched(sheet: Sheet, labels: Sequence[str], sources: Mapping[str, str | None]) -> Columns:
+    """Find the column that identifies the recordings, and give each other column's values in the order of `labels`."""
+    header, rows = _body(sheet)
+    names = header.cells
     identities = [(_parts(label), _source_parts(sources.get(label))) for label in labels]
     if _heads_a_second_header(names, rows) and not any(_match(rows[0].cells, identities)):
         header, *rows = rows
@@ -85,11 +144,15 @@ def _matched(sheet: Sheet, labels: Sequence[str], sources: Mapping[str, str | No
                 f"The columns {names[key]!r} and {names[k]!r} both identify the recordings, and disagree. Write "
                 "whole labels in one, or remove the other."
             )
+    return _others(names, key, [rows[fits[0]] for fits in matches[key]], rows, sheet)
+
+
+def _others(names: list[str], key: int, chosen: list[Row], rows: list[Row], sheet: Sheet) -> Columns:
+    """The chosen rows' values in each named column but the key."""
     kept = [k for k, name in enumerate(names) if k != key and name and not re.fullmatch(r"Unnamed: \d+", name)]
     if twice := [name for name, count in Counter(names[k] for k in kept).items() if count > 1]:
         raise InputError(f"Several of its columns are called {listing(twice)}. Rename one.")
-    chosen = [rows[fits[0]] for fits in matches[key]]
-    return {names[k]: _typed(names[k], k, chosen, rows, sheet) for k in kept}
+    return {names[k]: typed_column(names[k], k, chosen, rows, sheet, "metadata") for k in kept}
 
 
 def _heads_a_second_header(names: list[str], rows: list[Row]) -> bool:
@@ -172,33 +235,3 @@ def _mismatch(
         f"One row of its column {name!r} fits both {listing(_shared(matches, labels, sources))}. Write enough of "
         "each path to tell them apart."
     )
-
-
-def _typed(name: str, k: int, chosen: list[Row], rows: list[Row], sheet: Sheet) -> list[Any]:
-    """Numbers if every value is one and none is an identifier, such as 007. Otherwise text."""
-    texts = [None if cells.is_blank(row.cells[k]) else row.cells[k] for row in chosen]
-    present = {cell for cell in texts if cell is not None}
-    words = sorted(
-        cell for cell in present if not cells.is_number(cell) or _NOT_A_QUANTITY.fullmatch(cells.clean(cell))
-    )
-    if words:
-        if 2 * len(words) < len(present) and not any(map(str.isdigit, words)):
-            note(f"The metadata column {name!r} is read as text, because beside numbers it holds {listing(words, 3)}.")
-        note_lookalikes(sorted(set(map(cells.clean, present))), name, "values of the metadata")
-        return [None if cell is None else cells.clean(cell) for cell in texts]
-    decimal = _decimal(k, rows, sheet)
-    values: dict[str | None, float | None] = {None: None}
-    for cell in present:
-        value = cells.number(cell, decimal)
-        if value is None:
-            raise InputError(f"Its column {name!r} mixes decimal points and decimal commas. Use one throughout.")
-        values[cell] = int(value) if value.is_integer() and abs(value) < 2**53 else value
-    return [values[cell] for cell in texts]
-
-
-def _decimal(k: int, rows: list[Row], sheet: Sheet) -> str:
-    """The decimal mark that a column shows or, where it leaves a doubt, that the other columns show."""
-    with suppress(InputError):
-        return cells.find_decimal(((row.line, row.cells[k]) for row in rows), sheet.separator)
-    remedy = "Write it without thousands marks, or with one more decimal."
-    return cells.find_decimal(((row.line, cell) for row in rows for cell in row.cells), sheet.separator, remedy)

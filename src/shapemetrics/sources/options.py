@@ -2,20 +2,26 @@
 
 import codecs
 import math
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from shapemetrics.core.matrices import Holds
 from shapemetrics.support.checks import check_choice, check_flag, check_integer, check_number
 from shapemetrics.support.errors import InputError, listing, option_error
+from shapemetrics.support.files import is_path
 from shapemetrics.support.memory import format_size, parse_size, require_memory
-from shapemetrics.support.types import Shape
+from shapemetrics.support.types import Array, Shape
 
 MAX_SIZE = "16GB"
 MAX_DEPTH = 32
 MAX_ARRAYS = 100_000
+# As the stimuli to keep: those that all recordings have.
+SHARED = "shared"
 
 _AXES = ("network", "stimulus", "repeat", "trial", "time", "neuron", "height", "width", "channel")
 _AXIS_SYNONYMS = {
@@ -27,6 +33,7 @@ _AXIS_SYNONYMS = {
 }
 # What a column of a long table may hold.
 _ROLES = ("recording", "stimulus", "neuron", "value", "repeat", "time")
+_MISSING = ("error", "mean-of-trials", "drop-neurons", "drop-stimuli")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -79,11 +86,49 @@ class Dialect:
     skip_rows: int = 0
 
 
+class Gaps(NamedTuple):
+    """What a reader does about NaN."""
+
+    # A trial that is NaN for every neuron is padding, and is dropped.
+    padded: bool = False
+    # Any other NaN is let through, for the `Choice` to settle.
+    kept: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """What is left out once all files are listed: `stimuli`, `drop_stimuli` and `missing`."""
+
+    keep: Any = None
+    drop: Any = None
+    # Empty for 'error'.
+    missing: tuple[str, ...] = ()
+    # The labels of the representations whose missing values are settled, if not all. The others only lose stimuli.
+    only: tuple[str, ...] | None = None
+
+    @property
+    def is_made(self) -> bool:
+        return self.keep is not None or self.drop is not None or bool(self.missing)
+
+
+@dataclass(frozen=True, eq=False)
+class EventTable:
+    """One recording's events. A column is converted when it is asked for."""
+
+    name: str
+    length: int
+    columns: Mapping[str, Callable[[], Array]]
+
+
 @dataclass(frozen=True)
 class Options:
     """The arguments of `read`, which documents them."""
 
+    # All that were given. A reader is called once for each, which it finds in `variable`.
+    variables: tuple[str, ...] = ()
     variable: str | None = None
+    # None leaves it to the file, and otherwise means responses.
+    holds: Holds | None = None
     axes: tuple[str, ...] | None = None
     transpose: bool = False
     # The conditions and the runs come as the names of variables or columns, or as the labels themselves.
@@ -92,12 +137,20 @@ class Options:
     runs: str | None = None
     run_labels: tuple[str, ...] | None = None
     nan_padded: bool = False
+    keep_gaps: bool = False
+    choice: Choice = field(default_factory=Choice, compare=False)
     match_rows: str = "label"
     header: bool | None = None
     index: bool | str | None = None
     columns: tuple[tuple[str, tuple[str, ...]], ...] | None = None
     neurons: tuple[str, ...] = ()
     dialect: Dialect = field(default_factory=Dialect)
+    # What was given as `events` and `mask`, which may be a pattern. Readers get those of their own recording.
+    find_events: Any = field(default=None, compare=False)
+    find_mask: str | None = None
+    events: EventTable | None = None
+    mask: Path | None = None
+    rate: float | None = None
     trials_table: str | None = None
     event: str | None = None
     window: tuple[float, float] | None = None
@@ -107,6 +160,14 @@ class Options:
     trial_filter: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     limits: Limits = field(default_factory=Limits)
+
+    @property
+    def gaps(self) -> Gaps:
+        return Gaps(self.nan_padded or bool(self.choice.missing), self.keep_gaps)
+
+    @property
+    def of_matrices(self) -> bool:
+        return self.holds not in (None, "responses")
 
 
 def check_options(given: Mapping[str, Any]) -> Options:
@@ -125,13 +186,28 @@ def check_options(given: Mapping[str, Any]) -> Options:
     dialect = Dialect(
         _separator(text("separator")),
         None if given["decimal"] is None else check_choice("decimal", given["decimal"], (".", ",")),
-        _encoding(text("encoding")),
+        check_encoding(text("encoding")),
         check_integer("skip_rows", given["skip_rows"], 0),
     )
     window, bin_width = _window(given["window"], given["bin_width"])
+    holds = None if given["holds"] is None else check_choice("holds", given["holds"], get_args(Holds))
+    matrices = holds not in (None, "responses")
+    if matrices and (unfit := [name for name in ("conditions", "runs", "events") if given[name] is not None]):
+        raise InputError(f"A matrix of stimuli × stimuli has no trials. Leave out --{unfit[0]} ({unfit[0]}=).")
+    variables = () if given["variable"] is None else tuple(dict.fromkeys(texts("variable", given["variable"])))
+    choice = Choice(given["stimuli"], given["drop_stimuli"], _missing(given["missing"]))
+    if given["mask"] is not None and not is_path(given["mask"]):
+        raise option_error("mask", "must be the path of an image. Save it first, as with nibabel.save.")
     return Options(
-        variable=text("variable"),
-        axes=None if given["axes"] is None else parse_axes(given["axes"]),
+        variables=variables,
+        variable=next(iter(variables), None),
+        holds=holds,
+        axes=None if given["axes"] is None else parse_axes(given["axes"], matrices=matrices),
+        keep_gaps=choice.is_made,
+        choice=choice,
+        find_events=os.fspath(given["events"]) if is_path(given["events"]) else given["events"],
+        find_mask=None if given["mask"] is None else os.fspath(given["mask"]),
+        rate=None if given["rate"] is None else check_number("rate", given["rate"], 0, exclusive=True),
         transpose=check_flag("transpose", given["transpose"]),
         nan_padded=check_flag("nan_padded", given["nan_padded"]),
         match_rows=check_choice("match_rows", given["match_rows"], ("label", "position")),
@@ -152,8 +228,19 @@ def check_options(given: Mapping[str, Any]) -> Options:
     )
 
 
-def parse_axes(axes: str | Sequence[str]) -> tuple[str, ...]:
-    """The axes by their plain names, in which 'trial' has become 'stimulus' or 'repeat' and 'channel' 'neuron'."""
+def _missing(value: Any) -> tuple[str, ...]:
+    words = [word.strip() for text in texts("missing", value) for word in text.split(",")]
+    chosen = {check_choice("missing", word, _MISSING) for word in words}
+    if len(chosen - {"mean-of-trials"}) > 1:
+        raise option_error("missing", f"is {listing(words)}, but only mean-of-trials goes with another. Choose one.")
+    return tuple(word for word in _MISSING[1:] if word in chosen)
+
+
+def parse_axes(axes: str | Sequence[str], *, matrices: bool = False) -> tuple[str, ...]:
+    """The axes by their plain names, in which 'trial' has become 'stimulus' or 'repeat' and 'channel' 'neuron'.
+
+    Ready-made `matrices` have two stimulus axes, or one if they are condensed.
+    """
     given = axes.replace(",", " ").split() if isinstance(axes, str) else list(axes) if np.iterable(axes) else [axes]
     names = [str(name).strip().lower() for name in given]
     names = [
@@ -164,10 +251,17 @@ def parse_axes(axes: str | Sequence[str]) -> tuple[str, ...]:
         raise InputError(f"An axis cannot be called {listing(unknown)}. The names are {', '.join(_AXES)}.")
     plain = {"trial": "repeat" if "stimulus" in names else "stimulus", "channel": "neuron"}
     names = [plain.get(name, name) for name in names]
-    if len(set(names)) < len(names) or "neuron" not in names or not {"stimulus", "time"} & set(names):
+    others = [name for name in names if name != "stimulus"]
+    if matrices:
+        if others not in ([], ["network"]) or not 1 <= len(names) - len(others) <= 2:
+            raise InputError(
+                f"The axes are {listing(given, 9)}, but several matrices of stimuli × stimuli have the axes "
+                "network,stimulus,stimulus in some order, or network,stimulus if they are condensed."
+            )
+    elif len(set(others)) < len(others) or "neuron" not in names or not {"stimulus", "time"} & set(names):
         raise InputError(
             f"The axes are {listing(given, 9)}, but they must include stimulus (or trial, or time) and neuron (or "
-            "channel), and none may occur twice. An example: stimulus,repeat,neuron."
+            "channel), and only stimulus may occur twice. An example: stimulus,repeat,neuron."
         )
     if ("height" in names) != ("width" in names) or {"height", "repeat"} <= set(names):
         raise InputError("Feature maps have the axes stimulus, height, width and channel, and no repeat axis.")
@@ -192,7 +286,7 @@ def _separator(value: str | None) -> str | None:
     return value and _SEPARATORS.get(value, value)
 
 
-def _encoding(value: str | None) -> str | None:
+def check_encoding(value: str | None) -> str | None:
     try:
         return value and codecs.lookup(value).name
     except LookupError:

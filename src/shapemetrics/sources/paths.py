@@ -2,8 +2,11 @@
 
 import glob
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 
 from shapemetrics.core.labels import natural_key
@@ -15,6 +18,7 @@ from shapemetrics.support.notes import note
 
 # The names of files that are often kept beside the recordings, and are never one of them.
 _NOT_RECORDINGS = ("metadata", "distances")
+_NOTES = ("readme", "license", "licence", "notes", "changes")
 # What our own commands leave beside recordings, which nobody need be told is passed over.
 _OUR_OWN = (
     *("extraction.json", "report.html", "checkpoint.sqlite", "distances.csv", "distances.npz"),
@@ -23,18 +27,24 @@ _OUR_OWN = (
 
 
 def find_files(
-    paths: Sequence[str], exclude: Sequence[str] = (), companions: Sequence[Path] = ()
+    paths: Sequence[str], exclude: Sequence[str] = (), companions: Sequence[Path] = (), beside: Sequence[str] = ()
 ) -> tuple[list[tuple[str, Path]], list[Path]]:
     """Each file with its label, and the files in the same folders and globs that are passed over.
 
     Labels are in natural order, except that extracted layers are in running order.
-    `companions` are the files of metadata or conditions, which are left out wherever they lie.
+    `companions` are the files of metadata or conditions, which are left out wherever they lie. So are those
+    that `beside` names for `find_beside`.
     """
-    known = [path for path in companions if path.is_file()]
+    known = [path for path in (*companions, *(Path(name).expanduser() for name in beside)) if path.is_file()]
+    patterns = [Path(name).name for name in beside if not Path(name).expanduser().is_file()]
+
+    def is_companion(path: Path) -> bool:
+        return _is_among(path, known) or any(fnmatchcase(path.name, pattern) for pattern in patterns)
+
     files: dict[str, Path] = {}
     others: set[Path] = set()
     for given in paths:
-        found, unused = _expand(given, known)
+        found, unused = _expand(given, is_companion, exclude)
         others.update(path for path in unused if path.name not in _OUR_OWN and not _excluded(path, exclude))
         for name, path in ((name, path) for name, path in found if not _excluded(path, exclude)):
             label = name.with_name(without_ending(name.name)).as_posix()
@@ -47,7 +57,9 @@ def find_files(
             files[label] = path
     passed = sorted(others - set(files.values()), key=lambda path: natural_key(str(path)))
     if not files and not exclude:
-        raise InputError(f"There is no recording beside {listing(map(str, known))}. Name the files of responses.")
+        raise InputError(
+            f"There is no recording beside {listing([*map(str, known), *patterns])}. Name the files of responses."
+        )
     if not files and passed:
         raise InputError(
             f"The patterns {listing(exclude)} leave only {listing(map(str, passed), 4)}. The formats that can be read "
@@ -79,17 +91,57 @@ def _is_among(path: Path, files: Sequence[Path]) -> bool:
     return bool(files) and path.exists() and any(map(path.samefile, files))
 
 
-def _expand(given: str, companions: Sequence[Path]) -> tuple[list[tuple[Path, Path]], set[Path]]:
+def find_beside(name: str, recording: Path, flag: str) -> Path:
+    """The file that `events` or `mask` names for one recording: that path, if there is one, and otherwise its own.
+
+    Its own is looked for by that name or pattern in its folder, and then in the two above. Of several, it is the one
+    whose name begins most like the recording's, as 'run-2_events.tsv' does for 'run-2_bold.nii'.
+    """
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    start = recording.absolute() if recording.is_dir() else recording.absolute().parent
+    for folder in [start, *start.parents][:3] if not path.is_absolute() else ():
+        matches = (folder / one for one in glob.iglob(name, root_dir=folder))  # noqa: PTH207
+        if found := sorted(one for one in matches if one.is_file() and not one.samefile(recording)):
+            return _own_file(found, recording, flag)
+    raise InputError(
+        f"--{flag} ({flag}=) names {name!r}, which is no file, and matches none in its folder or the two above. Check "
+        f"it; paths start at {Path.cwd()}."
+    )
+
+
+def _own_file(found: list[Path], recording: Path, flag: str) -> Path:
+    """The file whose name shares the most leading words with the recording's. It must not be another recording's."""
+    words = _words(recording.name)
+    shared = [sum(takewhile(bool, map(eq, words, _words(one.name)))) for one in found]
+    best = [one for one, count in zip(found, shared, strict=True) if count == max(shared)]
+    # 'run-1_events' is not for 'run-2_bold', nor 'mouse1_events' for 'mouse2', though they are the only such files.
+    ours, theirs = (names[max(shared) :][:1] for names in (words, _words(best[0].name)))
+    if len(best) == 1 and not (max(shared) and ours and theirs and ours[0].isdigit() and theirs[0].isdigit()):
+        return best[0]
+    raise InputError(
+        f"--{flag} ({flag}=) matches {listing((one.name for one in found), 4)} beside it, and none of them is "
+        "plainly its own. Begin the name of each like that of its recording."
+    )
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"\d+|[^\W\d_]+", without_ending(name).casefold())
+
+
+def _expand(
+    given: str, is_companion: Callable[[Path], bool], exclude: Sequence[str]
+) -> tuple[list[tuple[Path, Path]], set[Path]]:
     """The files that one argument stands for, each after the part of its path that labels it, and those unused."""
     path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path.expanduser raises on '~$book.xlsx')
     if given and folder_format(path):
         return [(Path(path.resolve().name if path.name in ("", "..") else given), path)], set()
     if given and path.is_dir():
-        root, files = path, list(walk(path, folder_format))
+        root, files, named = path, list(walk(path, folder_format)), set[Path]()
     elif path.is_file():
-        return [] if _is_among(path, companions) else [(Path(given), path)], set()
+        return [] if is_companion(path) else [(Path(given), path)], set()
     elif is_pattern(given):
-        root, files = _glob(path)
+        root, files, named = _glob(path)
     else:
         state = "is not a regular file" if given and path.exists() else "does not exist"
         raise InputError(f"{given!r} {state}. Give a file, a folder or a quoted glob; paths start at {Path.cwd()}.")
@@ -100,7 +152,12 @@ def _expand(given: str, companions: Sequence[Path]) -> tuple[list[tuple[Path, Pa
         known = f"The formats that can be read are {known_formats()}"
         remedy = known if files else f"Check it; paths start at {Path.cwd()}"
         raise InputError(f"{given!r} {verb} {others}. {remedy}.")
-    usable = [file for file in usable if not _is_among(file, companions)]
+    usable = [file for file in usable if not is_companion(file)]
+    # Notes and metadata do not keep the newer formats out of a folder, since it never read as recordings.
+    newer = {file for file in usable if (format := claimed_format(file)) and format.gives_way}
+    older = (file for file in usable if file not in newer and not _excluded(file, exclude))
+    if any(without_ending(file.name).lower() not in (*_NOT_RECORDINGS, *_NOTES) for file in older):
+        usable = [file for file in usable if file not in newer or file in named]
     # Notes and licences end in .txt too, so such files count only where they were asked for or stand alone.
     aside = {
         file
@@ -112,12 +169,12 @@ def _expand(given: str, companions: Sequence[Path]) -> tuple[list[tuple[Path, Pa
         usable = [file for file in usable if file not in aside]
         if unexpected := sorted(str(file) for file in aside if without_ending(file.name).lower() != "metadata"):
             note(f"Left out, as unlikely to hold responses: {listing(unexpected, 3)}. To read such a file, name it.")
-    unused = {file for file in set(files).difference(usable) if not _is_among(file, companions)}
+    unused = {file for file in set(files).difference(usable) if not is_companion(file)}
     return [(file.relative_to(root), file) for file in usable], unused
 
 
-def _glob(pattern: Path) -> tuple[Path, list[Path]]:
-    """The folders before the first wildcard, and the files that match or lie in a folder that matches."""
+def _glob(pattern: Path) -> tuple[Path, list[Path], set[Path]]:
+    """The folders before the first wildcard, the files that match or lie in a folder that does, and all that match."""
     root = Path()
     # A folder that is really called 'run[1]' belongs to the fixed prefix.
     for part in pattern.parts[:-1]:
@@ -125,11 +182,11 @@ def _glob(pattern: Path) -> tuple[Path, list[Path]]:
             break
         root /= part
     files: dict[Path, None] = {}
-    whole_folders = set()
+    whole_folders, named = set(), set()
     # Path.glob would match hidden files, and its '**' does not follow links.
     for name in glob.iglob(str(pattern.relative_to(root)), root_dir=root, recursive=True):  # noqa: PTH207
         if not any(part.startswith(HIDDEN) for part in Path(name).parts):
-            match = root / name
+            named.add(match := root / name)
             if not match.is_dir():
                 files[match] = None
             elif folder_format(match):
@@ -138,4 +195,4 @@ def _glob(pattern: Path) -> tuple[Path, list[Path]]:
             elif not pattern.suffix or is_pattern(pattern.suffix):
                 files.update(dict.fromkeys(walk(match, folder_format)))
     # A pattern such as 'runs/**' matches a folder that is read whole, and the files inside it too.
-    return root, [file for file in files if not whole_folders or whole_folders.isdisjoint(file.parents)]
+    return root, [file for file in files if not whole_folders or whole_folders.isdisjoint(file.parents)], named

@@ -6,6 +6,7 @@ from pathlib import Path
 from shapemetrics.sources.arrays import hdf5, matlab, numpy_files, tensor_files
 from shapemetrics.sources.format import NO_PICKLES, Format
 from shapemetrics.sources.nwb import reader as nwb
+from shapemetrics.sources.recordings import assemblies, epochs, images, kilosort, suite2p
 from shapemetrics.sources.tables import reader as tables
 from shapemetrics.support.errors import InputError
 
@@ -21,6 +22,18 @@ FORMATS: list[Format] = [
     tables.TSV,
     tables.XLSX,
     nwb.NWB,
+    tables.CSV_GZ,
+    tables.TSV_GZ,
+    tables.DAT,
+    tables.PARQUET,
+    assemblies.NETCDF,
+    assemblies.ZARR,
+    images.NIFTI,
+    images.GIFTI,
+    images.CIFTI,
+    epochs.EPOCHS,
+    suite2p.SUITE2P,
+    kilosort.KILOSORT,
 ]
 
 
@@ -37,9 +50,9 @@ def without_ending(name: str) -> str:
 
 def folder_format(folder: Path) -> Format | None:
     """The format of a folder that is read whole. None for an ordinary folder, and for a file."""
-    for format in FORMATS:
+    for format in FORMATS if os.path.isdir(folder) else ():  # noqa: PTH112
         # Path.exists would raise on a folder that may not be entered.
-        if format.markers and any(os.path.exists(folder / marker) for marker in format.markers):  # noqa: PTH110
+        if any(all(os.path.exists(folder / path) for path in one.split("+")) for one in format.markers):  # noqa: PTH110
             return format
     return None
 

@@ -12,10 +12,16 @@ class InputError(ValueError):
 
     # Only on errors from `option_error`.
     option: str
+    # Only on errors from `lacking`.
+    lacks: dict[str, str]
 
 
 class TooFewStimuliError(InputError):
     """Responses that do not vary enough to have a distance, which more stimuli might mend."""
+
+
+class MissingValuesError(InputError):
+    """Responses with gaps, which `missing=` might settle."""
 
 
 class MissingExtraError(InputError, ImportError):
@@ -26,6 +32,13 @@ def option_error(option: str, problem: str) -> InputError:
     """The error for a bad value of one option. It opens with the name, for which the command line puts the flag."""
     error = InputError(f"{option} {problem}")
     error.option = option
+    return error
+
+
+def lacking(message: str, **options: str) -> InputError:
+    """The error for reading options that have to be given, each with a word in capitals for its value."""
+    error = InputError(message)
+    error.lacks = options
     return error
 
 

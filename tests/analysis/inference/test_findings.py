@@ -5,14 +5,14 @@ import pytest
 
 import shapemetrics as sm
 from shapemetrics.sources.digits import train_classifiers
-from shapemetrics.sources.metadata import read_metadata
+from shapemetrics.sources.metadata import matched_metadata
 
 
 def test_the_bulbs_state_effect_shrinks_but_stays_at_equal_neuron_counts(shared):
     folder = shared / "data" / "olfactory-bulb"
     bulbs = sm.read(f"{folder}/**/*_ROI_responses.mat")
     D = sm.pairwise(bulbs)
-    table = read_metadata(folder / "metadata.csv", D.labels, D.sources).query("experiment == 'control'")
+    table = matched_metadata(folder / "metadata.csv", D.labels, D.sources).query("experiment == 'control'")
     state, mouse = (table[name].to_numpy(str) for name in ("state", "mouse"))
     same, across_mice = state[:, None] == state, mouse[:, None] != mouse
     before, after = (

@@ -15,7 +15,7 @@ from shapemetrics.analysis.geometry.quotient import Quotient
 from shapemetrics.core.collection import Entry, InMemory, entries
 from shapemetrics.core.convert import check_finite
 from shapemetrics.core.matching import Item, list_items, match_rows
-from shapemetrics.core.metric import check_is_metric, method_of
+from shapemetrics.core.metric import check_is_metric, check_items, method_of
 from shapemetrics.core.representation import Representation, represent
 from shapemetrics.core.rows import MarkedArray
 from shapemetrics.core.traits import Ground
@@ -111,6 +111,7 @@ class ShapeSpace:
         """Further representations, checked against the first ones and with their rows in the same order."""
         reference = replace(self.reference, label=f"{self.reference.label} (fitted)")
         matched = match_rows([reference, *items])
+        check_items(method_of(self.metric), matched)
         method_of(self.metric).check({item.label: item.shape for item in matched})
         return matched[1:]
 
@@ -152,6 +153,7 @@ class ShapeSpace:
                 "matched. Pass a plain array, with the stimuli in the order of .stimuli."
             )
         plain, expected = self.metric.on_features(), self.restore(like).shape
+        check_items(method_of(plain), [item])
         method_of(plain).check({"the base": expected, label: item.shape})
         matrix = space_of(plain).features(item.read())
         if len(matrix) != len(like):

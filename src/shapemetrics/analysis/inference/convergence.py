@@ -9,7 +9,7 @@ import numpy as np
 from shapemetrics.analysis.noise.repeats import some_trials
 from shapemetrics.analysis.noise.survey import repeat_counts
 from shapemetrics.core.matching import Item, read_pair
-from shapemetrics.core.metric import Metric, check_is_metric, method_of, traits_of
+from shapemetrics.core.metric import Metric, check_is_metric, check_items, method_of, traits_of
 from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.engine.draws import require_units, root_seed, some_neurons, stimulus_groups, stream, unit_name
 from shapemetrics.engine.execution import Execution
@@ -128,6 +128,7 @@ def convergence(
     execution = Execution.from_arguments(locals())
     sizes = list(sizes) if isinstance(sizes, Iterator) else sizes
     pair = [Item.of(one) for one in read_pair(X, Y)]
+    check_items(method_of(metric), pair)
     if kind != "stimuli" and groups is not None:
         raise option_error("groups", "are groups of stimuli, so they go with over='stimuli'. Drop groups.")
     others: dict[str, type[_Neurons | _Repeats]] = {"neurons": _Neurons, "repeats": _Repeats}

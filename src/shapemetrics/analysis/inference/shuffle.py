@@ -10,7 +10,7 @@ import numpy as np
 
 from shapemetrics.core.comparer import Job, stack
 from shapemetrics.core.matching import Item
-from shapemetrics.core.metric import Metric, check_is_metric, method_of, read_checked_pair
+from shapemetrics.core.metric import Metric, check_is_metric, method_of, read_checked_pair, split_preprocess
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.result import Result, ResultTable
 from shapemetrics.engine.draws import require_units, root_seed, stimulus_groups, streams, unit_name
@@ -238,8 +238,9 @@ def _on_features(metric: Metric, pair: tuple[Representation, ...]) -> tuple[Metr
     angular = method.traits.ground == "angular"
     if not method.traits.equivariant:
         return metric, list(pair), float(angular)
-    space: AlignedSpace = method.space
-    group, fits = space.group(pair[0].shape), [space.fit(one) for one in pair]
+    stage, plain = split_preprocess(metric)
+    space: AlignedSpace = method_of(plain).space
+    group, fits = space.group(pair[0].shape), [space.fit(stage(one)) for one in pair]
     for fit in fits:
         require_variance(norm(fit.values), space.ground, fit.label)
     features = [fit.values for fit in fits]

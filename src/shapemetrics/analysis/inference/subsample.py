@@ -10,12 +10,12 @@ from shapemetrics.analysis.noise.repeats import some_trials
 from shapemetrics.analysis.noise.survey import repeat_counts
 from shapemetrics.core.distances import Distances
 from shapemetrics.core.matching import Item, matched_items
-from shapemetrics.core.metric import Metric, check_is_metric, traits_of
+from shapemetrics.core.metric import Metric, check_is_metric, check_items, method_of, traits_of
 from shapemetrics.core.result import Details
 from shapemetrics.engine.draws import root_seed, some_neurons, stream
 from shapemetrics.engine.execution import Execution, Precision
 from shapemetrics.engine.pairwise import DEFAULT_METRIC
-from shapemetrics.engine.problem import Problem, bind_and_check, check_layouts
+from shapemetrics.engine.problem import Problem, bind_and_check
 from shapemetrics.engine.resampling import Draw, Progress, resample
 from shapemetrics.support.checks import RandomState, check_flag, check_integer
 from shapemetrics.support.errors import InputError, counted, listing
@@ -93,7 +93,7 @@ def unsettled(metric: Metric, networks: Any) -> Problem:
     """The problem to give `equal_counts`. Options such as a width are left for the subsets to settle."""
     with captured() as notes:
         items = matched_items(networks)
-    check_layouts(metric, items)
+    check_items(method_of(metric), items)
     return Problem(metric, items, notes=tuple(notes))
 
 

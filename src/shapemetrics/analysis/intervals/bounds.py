@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from shapemetrics.analysis.intervals.jackknife import (
     standard_error,
 )
 from shapemetrics.core.comparer import Block, Cost, Prepared, stack
-from shapemetrics.core.metric import Metric, method_of
+from shapemetrics.core.metric import Metric, method_of, split_preprocess
 from shapemetrics.core.representation import Representation
 from shapemetrics.metrics.features.base import Fit
 from shapemetrics.metrics.features.linear import centered
@@ -42,14 +42,15 @@ def confidence_bound(
     metric: Metric, shapes: Sequence[Shape], settings: IntervalSettings, *, upper: bool
 ) -> ConfidenceBound:
     """The lower or upper bound for a metric that has an interval, for all pairs among these shapes."""
-    method = method_of(metric)
+    stage, plain = split_preprocess(metric)
+    method = method_of(plain)
     if method.traits.interval == "u-statistic":
-        return UStatisticBound(settings, upper)
+        return UStatisticBound(settings, upper, stage)
     pairs, fits = math.comb(len(shapes), 2), int(settings.fold_of.max()) + 2
     widths = [min(shape[0], shape[-1]) for shape in shapes]
     compiled = pairs > 1 and calls.is_worthwhile(pairs * fits, widths, vectors=True)
     return CrossFittedBound(
-        settings, upper, method.space, method.space.group(shapes[0]), method.traits.whitening, compiled
+        settings, upper, stage, method.space, method.space.group(shapes[0]), method.traits.whitening, compiled
     )
 
 
@@ -87,19 +88,23 @@ class CrossFittedBound(ConfidenceBound):
         """
         any_basis = self.group.any_basis
         means = Representation(representation.label, representation.matrix(), representation.eps)
+        # Roots are taken trial by trial, and scales are fitted anew for each fold.
+        whole = representation if self.stage.steps else means
         fitted, measured, unmatched = [], [], []
         for fitting, held in self.splits:
-            fit = self.space.fit(means.take(fitting), any_basis=any_basis, warn=False)
+            split = self.stage(replace(whole.take(fitting), test=whole.take(held)))
+            assert split.test is not None
+            fit = self.space.fit(split, any_basis=any_basis, warn=False)
             if not (self.group.mixes and _has_full_rank(fit)):
                 fit = restrict(fit, self.group, any_basis=any_basis)
-            new, unseen = _hold_out(fit, means.values[held])
+            new, unseen = _hold_out(fit, split.test.values)
             # Whitening sets the norm of the fitting stimuli as a whole, so fewer of them are each larger.
             shrink = (len(fitting) / len(means.values)) ** self.whitening
             fitted.append(fit.values)
             measured.append(new * math.sqrt(shrink))
             unmatched.append(unseen * shrink)
         if not self.upper:
-            fit = self.space.fit(means, any_basis=any_basis)
+            fit = self.space.fit(self.stage(whole), any_basis=any_basis)
             measured.append(narrow_factor(fit.values, centered=fit.centered) if any_basis else fit.values)
             unmatched.append(np.zeros(len(fit.values)))
             if self.whitening and not np.ptp(means.values, axis=0).all():
@@ -255,7 +260,7 @@ class UStatisticBound(ConfidenceBound):
     """
 
     def prepare(self, representation: Representation) -> Prepared:
-        A = narrow_factor(centered(Fit.start(representation), True).values, centered=True)
+        A = narrow_factor(centered(Fit.start(self.stage(representation)), True).values, centered=True)
         require_variance(norm(A), "angular", representation.label)
         A = unit(A, norm(A))
         return {"features": A, "width": A.shape[1], "products": inner_products(A, A)}

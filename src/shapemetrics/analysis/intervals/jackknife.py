@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shapemetrics.core.comparer import Block, Comparer, Prepared
+from shapemetrics.core.preprocess import Preprocess
 from shapemetrics.support.types import Array
 
 # Keeps logarithms finite. Squared residuals below this share of the squared norms are rounding.
@@ -39,6 +40,8 @@ class ConfidenceBound(Comparer):
     settings: IntervalSettings
     # Whether this is the upper end, which comes from the held-out distance.
     upper: bool
+    # The metric's first stage.
+    stage: Preprocess
 
     @abstractmethod
     def bounds(self, first: Prepared, second: Prepared) -> Bounds:

@@ -14,7 +14,7 @@ from shapemetrics.analysis.noise.survey import Survey, survey
 from shapemetrics.core.comparer import Comparer
 from shapemetrics.core.distances import Distances
 from shapemetrics.core.matching import Item
-from shapemetrics.core.metric import Metric, check_is_metric, traits_of
+from shapemetrics.core.metric import Metric, check_is_metric, split_preprocess, traits_of
 from shapemetrics.core.result import Details, Result, ResultTable
 from shapemetrics.core.traits import CORRECTABLE
 from shapemetrics.core.trials import in_order
@@ -212,6 +212,12 @@ class NoiseProblem(Problem):
 
 
 def corrected_problem(
+    problem: Problem, execution: Execution, confidence: float, random_state: RandomState
+) -> NoiseProblem:
+    return noise_problem(problem.preprocessed(), execution, confidence, random_state)
+
+
+def noise_problem(
     problem: Problem,
     execution: Execution,
     confidence: float,
@@ -220,7 +226,7 @@ def corrected_problem(
     ranking: bool = False,
     found: Mapping[str, Survey] | None = None,
 ) -> NoiseProblem:
-    """The problem with its estimator, and its stimuli in an order that does not depend on that of its items.
+    """A preprocessed problem with its estimator, and its stimuli in an order that does not depend on that of its items.
 
     For `ranking`, each pair also gets its `Cosine`, and two repeats serve every metric. `found` is the survey of the
     rows, where the caller has made it already.
@@ -245,7 +251,9 @@ def corrected_problem(
         correction += f", draws {seed:x}"
     else:
         least = 2 if ranking else FOR_NORM
-        estimator = ProductEstimator(problem.metric, confidence, least_repeats=least, detailed=ranking)
+        estimator = ProductEstimator(
+            split_preprocess(problem.metric)[1], confidence, least_repeats=least, detailed=ranking
+        )
     noisy = (
         "The noise ratio is above 1: the trial means hold more noise than signal. Corrected distances are then rough, "
         "and their intervals wide. More repeats would help."

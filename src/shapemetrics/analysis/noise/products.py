@@ -98,7 +98,7 @@ class ProductEstimator(Estimator):
         return self.compared in ("distances", "ranks")
 
     def _noise_free(self, representation: Representation) -> Array:
-        centred(representation, representation.matrix())
+        centred(representation, representation.values if representation.points else representation.matrix())
         method = method_of(self.metric)
         assert isinstance(method, UnalignedMethod)
         matrix = method.features(representation)

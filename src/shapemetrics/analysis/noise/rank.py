@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shapemetrics.analysis.noise.corrected import NoiseProblem, corrected_problem
+from shapemetrics.analysis.noise.corrected import NoiseProblem, noise_problem
 from shapemetrics.analysis.noise.estimator import Cosine, Estimator, satterthwaite, t_quantile
 from shapemetrics.analysis.noise.influence import FOLDS, HEAD, CrossFitted, Jackknifed
 from shapemetrics.analysis.noise.products import FOR_NORM, ProductEstimator
@@ -125,9 +125,10 @@ def solve_ranking(
         raise option_error("groups", "are groups of stimuli, so they need a test over 'stimuli' or 'both'. Drop them.")
     with collected() as notes:
         codes = None if over == "subjects" else stimulus_groups(groups, problem.items, _require_stimuli)
+        problem = problem.preprocessed()
         found = survey(problem.rows, execution.n_jobs)
         problem, trials, ignored = _settle(problem, over, found)
-        corrected = corrected_problem(
+        corrected = noise_problem(
             problem, execution, confidence, random_state, ranking=True, found=found if trials else {}
         )
         estimator = corrected.estimator
@@ -181,7 +182,7 @@ def _settle(problem: Problem, over: Over, found: dict[str, Survey]) -> tuple[Pro
             "corrected and plain distances cannot be averaged. Pass trials for all recordings, or means for all."
         )
     if compared == "grams" and not (trials and over == "subjects"):
-        metric = CKA(debiased=True)
+        metric = CKA(debiased=True, preprocess=metric.preprocess)
         note(f"Plain CKA favours wide models {'on few stimuli' if trials else 'under noise'}, so {metric!r} was used.")
     ignored = []
     if not trials:
@@ -209,9 +210,8 @@ def _settle(problem: Problem, over: Over, found: dict[str, Survey]) -> tuple[Pro
 
 
 def _means(item: Item) -> Item:
-    """The item without its trials or covariances. It keeps what is known of its rows."""
-    derived = item.derived(_only_means, (item.shape[0], item.shape[-1]) if len(item.shape) == 3 else item.shape)
-    return replace(derived, rows=item.rows, matched_by=item.matched_by)
+    """The item without its trials or covariances."""
+    return item.changed(_only_means, (item.shape[0], item.shape[-1]) if len(item.shape) == 3 else item.shape)
 
 
 def _only_means(one: Representation) -> Representation:

@@ -13,7 +13,7 @@ from shapemetrics.cli.guesses import warn_of_guesses
 from shapemetrics.core.collection import Collection, entries
 from shapemetrics.core.distances import Distances, provenance
 from shapemetrics.core.labels import label_text
-from shapemetrics.sources.metadata import read_metadata
+from shapemetrics.sources.metadata import matched_metadata
 from shapemetrics.support.checks import is_missing
 from shapemetrics.support.errors import InputError, listing
 
@@ -43,7 +43,7 @@ class MetadataFlags:
         """A data frame of the recordings to keep, from --metadata or else `stored`. None if there is neither."""
         table = stored
         if self.metadata is not None:
-            table = read_metadata(self.metadata.expanduser(), labels, sources, encoding)
+            table = matched_metadata(self.metadata.expanduser(), labels, sources, encoding)
         if not self.where:
             return table
         if table is None:

@@ -1,10 +1,11 @@
 """The flags that choose a metric: --metric, and one for each option of the metrics in the registry.
 
-Nothing is listed here. A flag takes its type, default and help from the dataclass fields of its name, and metrics
+Apart from --preprocess, a flag takes its type, default and help from the dataclass fields of its name, and metrics
 whose options share a name share the flag. What cannot be typed on a command line, such as a function, is left out.
 `tests/cli/test_metric_flags.py` fails if that leaves an option with no flag, or if a flag is one of `compare`'s own.
 """
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import MISSING, dataclass, make_dataclass
 from types import UnionType
@@ -14,6 +15,7 @@ from cyclopts import Parameter
 
 from shapemetrics.core.metric import Metric
 from shapemetrics.core.spec import option_fields
+from shapemetrics.metrics.features.linear import SoftNormalize
 from shapemetrics.metrics.registry import METRIC_CLASSES
 from shapemetrics.support.checks import check_choice
 from shapemetrics.support.errors import InputError
@@ -136,8 +138,34 @@ def _flag(option: str, value: object = None) -> str:
     return ("--no-" if value is False else "--") + option.replace("_", "-")
 
 
+PreprocessFlag = Annotated[
+    list[str] | None,
+    Parameter(
+        help="Done to each neuron first: sqrt, zscore, range, or soft=C to divide by range + C. Give several in order, "
+        "as in sqrt,zscore."
+    ),
+]
+
+
+def _steps(given: Iterable[str]) -> list[Any]:
+    """The steps that --preprocess names."""
+    steps: list[Any] = []
+    for word in (word.strip().lower() for text in given for word in text.split(",")):
+        soft = re.fullmatch(r"soft[=:](\d*\.?\d+(?:e[+-]?\d+)?)", word)
+        if not soft and word not in ("sqrt", "zscore", "range"):
+            raise InputError(
+                f"--preprocess takes sqrt, zscore, range, or soft=C with a constant in the responses' units, as in "
+                f"soft=5, but it is {word!r}."
+            )
+        steps.append(SoftNormalize(float(soft[1])) if soft else word)
+    return steps
+
+
 @Parameter(name="*", group="Metric")
+@dataclass(frozen=True, kw_only=True)
 class MetricFlags(flags_dataclass(METRIC_CLASSES)):  # type: ignore[misc]
+    preprocess: PreprocessFlag = None
+
     def build(self, random_state: int, layout: str | None) -> Metric:
         """The metric. A flag that it has no use for is an error, since the user expects it to matter.
 
@@ -145,7 +173,7 @@ class MetricFlags(flags_dataclass(METRIC_CLASSES)):  # type: ignore[misc]
         """
         given: dict[str, Any] = {name: value for name, value in vars(self).items() if value is not None}
         metric = check_choice("--metric", given.pop("metric", _DEFAULT_METRIC), METRIC_CLASSES)
-        options = _options_by_name(METRIC_CLASSES)
+        options, steps = _options_by_name(METRIC_CLASSES), _steps(given.pop("preprocess", ()))
         for name, value in given.items():
             if metric not in options[name]:
                 raise InputError(
@@ -160,4 +188,4 @@ class MetricFlags(flags_dataclass(METRIC_CLASSES)):  # type: ignore[misc]
         for name, owners in options.items():
             if metric in owners and owners[metric].default is MISSING and name not in given:
                 raise InputError(f"--metric {metric} needs {_flag(name)}. See shapemetrics compare --help.")
-        return METRIC_CLASSES[metric](**given)
+        return METRIC_CLASSES[metric](**given, preprocess=tuple(steps) or None)

@@ -5,14 +5,16 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, fields, make_dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from cyclopts import Parameter
 
 from shapemetrics.cli.guesses import REMEDY, warn_of_guesses
 from shapemetrics.core.collection import Collection, entries
+from shapemetrics.core.matrices import Holds
+from shapemetrics.sources.choice import apply_choice
 from shapemetrics.sources.format import LabelledEntry
-from shapemetrics.sources.options import MAX_ARRAYS, MAX_DEPTH, MAX_SIZE
+from shapemetrics.sources.options import MAX_ARRAYS, MAX_DEPTH, MAX_SIZE, Choice
 from shapemetrics.sources.read import files_and_options, read_files
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import captured, collected, note_all
@@ -20,7 +22,15 @@ from shapemetrics.support.notes import captured, collected, note_all
 _ANSWERS = {"yes": True, "no": False}
 # How the two tables of `rank` begin.
 _RANKING_HEADERS = (b"model,distance,low,high,difference,", b"a,b,value,low,high,pvalue,")
-_TABLES, _NWB = Parameter(group="Reading tables"), Parameter(group="Reading NWB")
+_TABLES, _RECORDINGS = Parameter(group="Reading tables"), Parameter(group="Reading spikes, traces and images")
+
+
+class Read(NamedTuple):
+    networks: Collection
+    # How each is read, and the files passed over.
+    listed: list[LabelledEntry]
+    passed: list[Path]
+    choice: Choice
 
 
 @Parameter(name="*", group="Reading")
@@ -31,10 +41,13 @@ class ReadOptions:
     Parameters
     ----------
     variable
-        The array or sheet to read, by name or path. A cell array or a pattern is a whole collection.
+        The array or sheet to read, by name or path. A cell array or a pattern is a whole collection. May be repeated.
+        For suite2p: F (the default), spks, Fneu or corrected.
+    holds
+        What the arrays are, if they are ready-made matrices of stimuli × stimuli, square or condensed.
     axes
         A name for each axis, in order: network, stimulus, trial, repeat, time, neuron, height, width, channel.
-        For example stimulus,repeat,neuron.
+        For example stimulus,repeat,neuron. Of several stimulus axes, the last varies fastest.
     transpose
         The neurons are in rows.
     conditions
@@ -43,6 +56,13 @@ class ReadOptions:
         The run, block or session of each trial, given as --conditions are. With 'repeat', each repeat is a run.
     nan_padded
         Repeats that are NaN for every neuron are padding.
+    missing
+        What to do about NaN: error, mean-of-trials, drop-neurons or drop-stimuli. The second goes with either drop, as
+        in mean-of-trials,drop-neurons.
+    stimuli
+        The stimuli to keep: shared for those that all have, labels as in a,b,c, positions as in 0:30, or a file.
+    drop_stimuli
+        The stimuli to drop, given in the same ways.
     match_rows
         Match rows by their labels or ids, or by position whatever they are called.
     exclude
@@ -71,15 +91,22 @@ class ReadOptions:
     skip_rows
         Lines to pass over at the top, where titles are not recognised.
     window
-        Count spikes from the first time to the second, in seconds from the event.
+        Count spikes, or average frames, from the first time to the second, in seconds from the event.
+    events
+        A table of times in seconds and conditions, by which spikes or traces are cut into trials. A name or pattern
+        that is not itself a file is looked for beside each recording.
+    rate
+        Frames per second, or Kilosort's samples per second.
     event
-        The column of event times. By default start_time.
+        The column of event times. By default start_time or onset.
     trials_table
-        The interval table. By default trials.
+        NWB's interval table. By default trials.
+    mask
+        For brain images: a mask, or an atlas for one representation per region. It is looked for as --events is.
     bin_width
         Cut the window into bins of this many seconds.
     by_area
-        One representation for each brain area.
+        One representation for each brain area or, where there are none, each plane, layer or type of channel.
     unit_filter
         Keep the units that pass, as in 'quality == good' or 'snr > 2'. May be repeated.
     trial_filter
@@ -89,12 +116,16 @@ class ReadOptions:
     # What follows the dashes of each flag: see `prefixed`.
     prefix: ClassVar[str] = ""
 
-    variable: str | None = None
+    variable: list[str] | None = None
+    holds: Holds | None = None
     axes: str | None = None
     transpose: bool = False
     conditions: str | None = None
     runs: str | None = None
     nan_padded: bool = False
+    missing: list[str] | None = None
+    stimuli: list[str] | None = None
+    drop_stimuli: list[str] | None = None
     match_rows: Literal["label", "position"] = "label"
     exclude: list[str] | None = None
     max_size: str = MAX_SIZE
@@ -108,39 +139,62 @@ class ReadOptions:
     decimal: Annotated[str | None, _TABLES] = None
     encoding: Annotated[str | None, _TABLES] = None
     skip_rows: Annotated[int, _TABLES] = 0
-    window: Annotated[tuple[float, float] | None, _NWB] = None
-    event: Annotated[str | None, _NWB] = None
-    trials_table: Annotated[str | None, _NWB] = None
-    bin_width: Annotated[float | None, _NWB] = None
-    by_area: Annotated[bool, _NWB] = False
-    unit_filter: Annotated[list[str] | None, _NWB] = None
-    trial_filter: Annotated[list[str] | None, _NWB] = None
+    window: Annotated[tuple[float, float] | None, _RECORDINGS] = None
+    events: Annotated[str | None, _RECORDINGS] = None
+    rate: Annotated[float | None, _RECORDINGS] = None
+    event: Annotated[str | None, _RECORDINGS] = None
+    trials_table: Annotated[str | None, _RECORDINGS] = None
+    bin_width: Annotated[float | None, _RECORDINGS] = None
+    mask: Annotated[str | None, _RECORDINGS] = None
+    by_area: Annotated[bool, _RECORDINGS] = False
+    unit_filter: Annotated[list[str] | None, _RECORDINGS] = None
+    trial_filter: Annotated[list[str] | None, _RECORDINGS] = None
 
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments of `sm.read`."""
         values = asdict(self)
         values |= {name: _ANSWERS.get(values[name], values[name]) for name in ("header", "index")}
-        return values | {name: values[name] or () for name in ("exclude", "neurons", "unit_filter", "trial_filter")}
+        # One word alone may be 'shared', a slice or a file.
+        values |= {name: values[name][0] for name in ("stimuli", "drop_stimuli") if len(values[name] or ()) == 1}
+        lists = ("exclude", "neurons", "unit_filter", "trial_filter")
+        values["missing"] = values["missing"] or "error"
+        return values | {name: values[name] or () for name in lists}
 
-    def read(
-        self, paths: Sequence[str], *companions: Path | None
-    ) -> tuple[Collection, list[LabelledEntry], list[Path]]:
-        """The recordings, how each is read, and the files passed over.
+    @property
+    def companions(self) -> list[Path]:
+        """The files that these flags may name, which are no recordings of another set of paths either."""
+        names = (self.conditions, self.runs, self.events, self.mask, *(self.stimuli or ()), *(self.drop_stimuli or ()))
+        return [Path(name) for name in names if name]
 
-        `companions`, such as metadata, are neither. Nor are the tables of a ranking that lie beside recordings.
+    def read(self, paths: Sequence[str], *companions: Path | None) -> Read:
+        """The recordings, from which nothing is left out yet: `choose` must follow.
+
+        `companions`, such as metadata, are neither read nor passed over. Nor are the tables of a ranking.
         """
+        with self._in_own_words():
+            others = [path.expanduser() for path in companions if path]
+            files, options, passed = files_and_options(paths, others, **self.arguments())
+            found = read_files([one for one in files if not _is_ranking(one[1])] or files, options)
+        return Read(*found, passed, options.choice)
+
+    def choose(self, networks: Collection, choice: Choice) -> Collection:
+        """Those recordings that are used, less the stimuli and neurons that these flags leave out."""
+        with self._in_own_words():
+            return apply_choice(networks, choice)
+
+    @contextmanager
+    def _in_own_words(self) -> Iterator[None]:
         with collected(), self.naming_flags():
             with captured() as notes:
-                others = [path.expanduser() for path in companions if path]
-                files, options, passed = files_and_options(paths, others, **self.arguments())
-                found = read_files([one for one in files if not _is_ranking(one[1])] or files, options)
+                yield
             note_all((self.in_own_flags(message), label) for message, label in notes)
-        return *found, passed
 
     def warn_of_guesses(self, networks: Collection, metadata: Path | None = None) -> None:
         """Warn of each encoding that was guessed, in these recordings or in the tables that go with them."""
         sources = [entry.source for entry in entries(networks).values()]
-        warn_of_guesses(sources, [self.conditions, self.runs, metadata], self.encoding, self.in_own_flags(REMEDY))
+        warn_of_guesses(
+            sources, [self.conditions, self.runs, self.events, metadata], self.encoding, self.in_own_flags(REMEDY)
+        )
 
     def in_own_flags(self, message: str) -> str:
         """A reader's message, with the prefix on each reading flag that it names."""

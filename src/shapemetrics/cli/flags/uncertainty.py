@@ -121,7 +121,7 @@ class UncertaintyFlags:
         from shapemetrics.analysis.noise.corrected import check_correctable, corrected_problem
 
         check_correctable(problem.metric)
-        if all(len(item.shape) == 2 for item in problem.items):
+        if all(len(item.shape) < 3 for item in problem.items):
             raise InputError(
                 "--correct-noise needs single trials, but every recording has one row per stimulus. Say which "
                 "stimulus each trial showed with --conditions, or name the axis of repeats with --axes."

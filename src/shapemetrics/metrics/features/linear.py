@@ -1,10 +1,11 @@
-"""Linear feature maps: centring, principal components and partial whitening."""
+"""Linear feature maps: centring, scaling, principal components and partial whitening."""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 
+from shapemetrics.core.preprocess import Preprocess, Scale, SoftRange
 from shapemetrics.core.representation import Representation
 from shapemetrics.metrics.features.base import BuiltInMap, Fit, fit_steps, gain
 from shapemetrics.numerics.linalg import norm, pad_columns, thin_svd
@@ -60,6 +61,34 @@ class Center(BuiltInMap):
             lambda features: features + correction + mean,
             keeps_neurons=True,
             centered=True,
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class SoftNormalize(BuiltInMap, SoftRange):
+    """Divide each neuron by its range over the fitting stimuli plus a constant. Give it to any metric's `preprocess`.
+
+    Active neurons then weigh alike, while those that hardly respond stay small.
+
+    Parameters
+    ----------
+    constant : float
+        In the units of the responses. For firing rates, 5 spikes a second is usual.
+
+    Examples
+    --------
+    >>> sm.features.SoftNormalize(5).fit([[0.0, 0.0], [95.0, 5.0]])([[95.0, 5.0]])
+    array([[0.95, 0.5 ]])
+    >>> sm.Procrustes(preprocess=sm.features.SoftNormalize(5))
+    Procrustes(preprocess=SoftNormalize(constant=5.0))
+    """
+
+    def _fit(self, data: Fit, any_basis: bool) -> Fit:
+        (scale,), scaled = Preprocess((self,)).fit(Representation(data.label, data.values, data.eps))
+        assert isinstance(scale, Scale)
+        cutoff = RankCutoff(data.cutoff.noise * scale.gain.max(), data.cutoff.tolerance)
+        return data.then(
+            scaled.values, lambda new: (scale.forward(new), 0.0), scale.backward, keeps_neurons=True, cutoff=cutoff
         )
 
 

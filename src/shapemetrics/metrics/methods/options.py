@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from shapemetrics.core.spec import option
-from shapemetrics.core.traits import Ground, Interval, NoInterval
+from shapemetrics.core.traits import Ground, Interval, Matrices, NoInterval
 from shapemetrics.metrics.methods.ground import check_ground
 from shapemetrics.metrics.methods.space import GeometricMetric
 from shapemetrics.support.checks import check_flag, check_integer
@@ -21,6 +21,7 @@ class CommonOptions(GeometricMetric):
     n_components: int | None = option(None, "Reduce each representation to this many principal components first.")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._set(
             ground=check_ground(self.ground),
             center=check_flag("center", self.center),
@@ -50,6 +51,14 @@ def kernel_preparation(kernel: object, *, center: bool, n_components: int | None
     """The same for a metric with a kernel. A user's kernel gets the responses uncentred, unless PCA comes first."""
     responses = preparation(center=center and (not callable(kernel) or bool(n_components)), n_components=n_components)
     return (*responses, "Kernel matrices were centred.") if center and kernel != "linear" else responses
+
+
+def up_to_rotation(center: bool, kernel: object = "linear") -> Matrices:
+    """The ready-made matrices that serve a metric which ignores rotations. Dissimilarities have lost the origin too.
+
+    Nothing is known of a user's kernel.
+    """
+    return () if callable(kernel) else ("dissimilarities", "gram") if center else ("gram",)
 
 
 def unless_truncated(interval: Interval, **truncations: object) -> Interval:

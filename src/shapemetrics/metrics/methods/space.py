@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
 from shapemetrics.core.metric import Metric, method_of
+from shapemetrics.core.preprocess import Preprocess
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import UserCode
 from shapemetrics.core.traits import Ground
@@ -50,7 +50,7 @@ class Space(ABC):
     # The width that all features are padded to, if there is one.
     width: int | None = None
     # The entries of the features are about pairs of stimuli, so their rows cannot be matched by label.
-    about_pairs: ClassVar[bool] = False
+    about_pairs = False
 
     @property
     def ground(self) -> Ground:
@@ -79,11 +79,39 @@ class Space(ABC):
 
     def with_width(self, width: int | None) -> GeometricMetric:
         """The metric with another width. Only a metric whose group has a fixed width takes one."""
-        return replace(self.metric, width=width)  # type: ignore[type-var]
+        return replace(self.metric, width=width)  # type: ignore[call-arg]
+
+    def after(self, stage: Preprocess, metric: GeometricMetric) -> "Space":
+        """The space of `metric`, which is this one's with a `preprocess`."""
+        return PreprocessedSpace(metric, stage, self)
 
     def on_features(self) -> "Space":
         """The space with the same group and ground, whose feature map does nothing."""
         return space_of(self.metric.on_features())
+
+
+class PreprocessedSpace(Space):
+    """A space whose feature map begins with a metric's `preprocess`."""
+
+    def __init__(self, metric: GeometricMetric, stage: Preprocess, inner: Space) -> None:
+        self.metric, self.stage, self.inner = metric, stage, inner
+        self.width, self.about_pairs = inner.width, inner.about_pairs
+
+    @property
+    def has_group(self) -> bool:
+        return self.inner.has_group
+
+    def features(self, representation: Representation) -> Array:
+        return self.inner.features(self.stage(representation))
+
+    def group(self, shape: Shape) -> Solver:
+        return self.inner.group(shape)
+
+    def restore(self, features: Array, shape: Shape) -> Array:
+        return self.inner.restore(features, shape)
+
+    def widths(self, shapes: Mapping[str, Shape]) -> dict[str, int]:
+        return self.inner.widths(shapes)
 
 
 def space_of(metric: Metric) -> Space:

@@ -56,6 +56,7 @@ class StochasticOptions(Metric):
     random_state: int = 0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._set(
             group=check_choice("group", self.group, _GROUPS),
             center=check_flag("center", self.center),

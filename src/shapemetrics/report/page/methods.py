@@ -3,7 +3,7 @@
 import numpy as np
 
 from shapemetrics.analysis.noise.ranking import Ranking
-from shapemetrics.core.distances import Distances, neuron_counts
+from shapemetrics.core.distances import Distances, neuron_counts, provenance
 from shapemetrics.core.metric import Metric, method_of, traits_of
 from shapemetrics.core.spec import full_call, is_built_in
 from shapemetrics.core.traits import Citation, Description
@@ -60,6 +60,7 @@ def ranking_methods(ranking: Ranking) -> tuple[str, list[str]]:
     sentences = [
         f"We compared {counted(len(ranking.models), 'model')} with {_collection(distances, 'recording')} by "
         f"{description.summary}.",
+        *_matrices(distances),
         *description.preparation,
         _correction(distances) if corrected else "Any repeats were averaged, and trial noise was not corrected for.",
         "Models were taken to be fixed and free of noise. A model's distance is its mean over the recordings, in "
@@ -112,17 +113,28 @@ def _correction(distances: Distances) -> str:
     )
 
 
+def _matrices(distances: Distances) -> list[str]:
+    """How ready-made matrices were used, if there were any."""
+    records = provenance(distances)
+    if not (count := sum(len(one.shape or ()) == 1 for one in (*records.rows, *(records.columns or ())))):
+        return []
+    given = f"{counted(count, 'representation was', 'representations were')} given as stimuli × stimuli matrices"
+    return [f"{given}{_description(distances.metric).of_matrices}."]
+
+
 def _has_trials(distances: Distances) -> bool:
     return any(len(shape or ()) == 3 for shape in distances.shapes.values())
 
 
 def sizes(distances: Distances) -> list[str]:
     """'57 stimuli' and '30 to 182 neurons', where the shapes were recorded."""
-    if (counts := neuron_counts(distances)) is None:
+    if len(shapes := [shape for shape in distances.shapes.values() if shape]) < len(distances):
         return []
-    shapes = [shape for shape in distances.shapes.values() if shape]
+    stimuli = f"{count_range(np.array([shape[0] for shape in shapes]))} stimuli"
+    if (counts := neuron_counts(distances)) is None:
+        return [stimuli]
     unit = "channels" if all(len(shape) == 4 for shape in shapes) else "neuron" if counts.max() == 1 else "neurons"
-    return [f"{count_range(np.array([shape[0] for shape in shapes]))} stimuli", f"{count_range(counts)} {unit}"]
+    return [stimuli, f"{count_range(counts)} {unit}"]
 
 
 def _collection(distances: Distances, noun: str = "representation") -> str:
@@ -154,6 +166,7 @@ def _procedure(distances: Distances) -> list[str]:
         steps.append(_correction(distances))
     elif traits.takes == "responses" and _has_trials(distances):
         steps.append("Responses were averaged over the repeats of each stimulus.")
+    steps += _matrices(distances)
     steps += _description(distances.metric).preparation
     if traits.ground == "angular":
         scale = ", and ignore the overall scale of the responses" * traits.ignores_scale

@@ -18,7 +18,7 @@ from shapemetrics.report.page.findings import about_map, cautions, distance_head
 from shapemetrics.report.page.methods import methods, sizes
 from shapemetrics.report.page.ranking import ranking_contents
 from shapemetrics.report.text import number, quantity
-from shapemetrics.sources.metadata import read_metadata
+from shapemetrics.sources.metadata import matched_metadata
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.files import PathLike, replacing
 from shapemetrics.support.notes import captured
@@ -64,7 +64,7 @@ def write_report(D: Any, path: PathLike, *, metadata: Any = None) -> Path:
     """
     target, distances = _check_path(path), D.distances if isinstance(D, Ranking) else as_drawable(D)
     if isinstance(metadata, str | os.PathLike):
-        metadata = read_metadata(Path(metadata).expanduser(), distances.labels, distances.sources)
+        metadata = matched_metadata(Path(metadata).expanduser(), distances.labels, distances.sources)
     if metadata is not None:
         distances = distances.with_metadata(metadata)
     if isinstance(D, Ranking):

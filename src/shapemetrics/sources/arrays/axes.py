@@ -1,12 +1,15 @@
-"""From an array whose axes are named to a representation: a matrix, feature maps or trials."""
+"""From an array whose axes are named to a representation: a matrix, feature maps, trials or a ready-made matrix."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from shapemetrics.core.collection import Entry
+from shapemetrics.core.matrices import Holds, checked, stimuli_in, unchecked_matrix
 from shapemetrics.core.rows import Labels, Rows, with_rows
-from shapemetrics.core.trials import Trials
 from shapemetrics.sources.conditions import (
     BIN_LEVELS,
     check_count,
@@ -15,8 +18,10 @@ from shapemetrics.sources.conditions import (
     in_bins,
     make_trials,
     trials_outline,
+    trials_with_gaps,
 )
-from shapemetrics.support.errors import InputError, counted
+from shapemetrics.sources.options import Gaps, Options
+from shapemetrics.support.errors import InputError, counted, lacking
 from shapemetrics.support.types import Array, Shape
 
 
@@ -27,9 +32,10 @@ def default_axes(shape: Shape, transpose: bool) -> tuple[str, ...]:
             if len(shape) == 3
             else "stimulus,channel,height,width or stimulus,repeat,time,neuron"
         )
-        raise InputError(
+        raise lacking(
             f"Its array has shape {shape}, and what {len(shape)} axes mean is never guessed. Name them in order "
-            f"with --axes (axes=), such as {examples}."
+            f"with --axes (axes=), such as {examples}.",
+            axes=",".join(["NAME"] * len(shape)),
         )
     return ("neuron", "stimulus") if transpose else ("stimulus", "neuron")
 
@@ -38,11 +44,12 @@ def default_axes(shape: Shape, transpose: bool) -> tuple[str, ...]:
 class Arrangement:
     """How one stored array, without a network axis, becomes a representation."""
 
+    # Several stimulus axes are one, along which the last of them varies fastest.
     axes: tuple[str, ...]
     shape: Shape
     # One for each position along the stimulus axis.
     labels: Labels | None
-    nan_padded: bool
+    gaps: Gaps
     # What the file says of the positions along the stimulus axis. Conditions take its place.
     stimuli: Rows = Rows()  # noqa: RUF009 (immutable)
     # One for each position along the repeat axis or, if there is none, along the stimulus axis.
@@ -58,12 +65,25 @@ class Arrangement:
             )
         if self.labels is not None and "height" in self.axes:
             raise InputError("Feature maps cannot have conditions. Average their repeats before saving them.")
-        if self.nan_padded and not self._is_trials:
+        self._run_table()
+
+    @classmethod
+    def of(
+        cls,
+        axes: tuple[str, ...],
+        shape: Shape,
+        labels: Labels | None,
+        stimuli: Rows,
+        runs: Labels | None,
+        options: Options,
+    ) -> "Arrangement":
+        arrangement = cls(axes, shape, labels, options.gaps, stimuli, runs)
+        if options.nan_padded and not arrangement._is_trials:
             raise InputError(
                 "--nan-padded (nan_padded=) is about repeats, and none are named. Name them with --axes, such as "
                 "stimulus,repeat,neuron, or with --conditions."
             )
-        self._run_table()
+        return arrangement
 
     def _run_table(self) -> Array | None:
         """The run of each trial, as rows × repeats once time is folded into the rows."""
@@ -71,7 +91,7 @@ class Arrangement:
             return None
         check_runs_have_trials(self._is_trials)
         stimuli, repeats = self._size("stimulus"), self._size("repeat")
-        sizes = [self._size(name) for name in self.axes if name in ("stimulus", "repeat")]
+        sizes = [size for name, size in zip(self.axes, self.shape, strict=True) if name in ("stimulus", "repeat")]
         # A table with a run for every trial, in the array's own order of axes, comes with each row joined as 'a/b/c'.
         cells = [label.split("/") for label in self.runs]
         if "repeat" not in self.axes:
@@ -105,12 +125,14 @@ class Arrangement:
         return [*rows, *(("neuron", "height", "width") if self.layout == "nchw" else ("height", "width", "neuron"))]
 
     @property
-    def layout(self) -> str:
+    def layout(self) -> str | None:
         """The layout of feature maps, whose channels stay before or after the grid, as they were stored."""
+        if "height" not in self.axes:
+            return None
         return "nchw" if self.axes.index("neuron") < min(map(self.axes.index, ("height", "width"))) else "nhwc"
 
     def _size(self, name: str) -> int:
-        return self.shape[self.axes.index(name)] if name in self.axes else 1
+        return math.prod(size for axis, size in zip(self.axes, self.shape, strict=True) if axis == name)
 
     def _folded(self) -> Shape:
         """The shape once time is folded into the rows."""
@@ -132,28 +154,60 @@ class Arrangement:
         ids = tuple(ids._replace(values=in_bins(ids.values, bins)) for ids in self.stimuli.ids)
         return Rows(ids, tuple(group for group in groups for _ in range(bins)))
 
-    def outline(self) -> tuple[Shape | None, Rows]:
-        """The shape and the rows of the result. The shape is None where it depends on the values."""
+    def entry(self, load: Callable[[], Any]) -> Entry:
+        """The entry of a loader that ends in `apply`. Its shape is None where that depends on the values."""
         if self.labels is None:
             shape, rows = self._folded(), self._rows()
         else:
             shape, rows = trials_outline(self._conditions(), self._size("neuron"), self._time_levels)
-        return None if self.nan_padded else shape, rows
+        return Entry(load, None, None if self.gaps.padded and self._is_trials else shape, rows, self.layout)
 
     def apply(self, stored: Array) -> Any:
-        if stored.shape != self.shape:
-            raise InputError(f"It has changed since it was listed: its shape was {self.shape}. Read it again.")
-        values = stored.transpose([self.axes.index(name) for name in self._order])
+        _require_shape(stored, self.shape)
+        values = stored.transpose([k for name in self._order for k, axis in enumerate(self.axes) if axis == name])
         values = values.reshape(self._folded())
         runs = self._run_table()
         if self.labels is not None:
             trials, of_trials = values.reshape(-1, values.shape[-1]), None if runs is None else tuple(runs.flat)
-            return make_trials(trials, self._conditions(), of_trials, self._time_levels, nan_padded=self.nan_padded)
+            return make_trials(trials, self._conditions(), of_trials, self._time_levels, self.gaps)
         values = with_rows(values, self._rows())
-        return Trials(values, nan_padded=self.nan_padded, runs=runs) if self._is_trials else values
+        return trials_with_gaps(values, None, runs, self.gaps) if self._is_trials else values
 
     def __str__(self) -> str:
         names = ["channel" if name == "neuron" and "height" in self.axes else name for name in self.axes]
         text = " × ".join("trial" if name == "stimulus" and self.labels else name for name in names)
         runs = None if (table := self._run_table()) is None else table.ravel().tolist()
         return f"{text}, layout {self.layout}" if "height" in self.axes else text + count_runs(runs)
+
+
+@dataclass(frozen=True)
+class MatrixArrangement:
+    """The same for a square or condensed matrix of stimuli × stimuli."""
+
+    holds: Holds
+    shape: Shape
+    stimuli: Rows
+    gaps: Gaps
+
+    @classmethod
+    def of(cls, holds: Holds, shape: Shape, stimuli: Rows, options: Options) -> "MatrixArrangement":
+        options.limits.check_array((stimuli_in(shape, holds),) * 2, "Its matrix")
+        return cls(holds, shape, stimuli, options.gaps)
+
+    def entry(self, load: Callable[[], Any]) -> Entry:
+        return Entry(load, None, (stimuli_in(self.shape, self.holds),), self.stimuli, holds=self.holds)
+
+    def apply(self, stored: Array) -> Any:
+        _require_shape(stored, self.shape)
+        matrix = unchecked_matrix(stored, self.stimuli, self.holds)
+        return matrix if self.gaps.kept else checked(matrix)
+
+    def __str__(self) -> str:
+        square = len(self.shape) == 2 and self.shape[0] == self.shape[1]
+        what = "a Gram matrix" if self.holds == "gram" else self.holds.replace("-", " ")
+        return what + ", condensed" * (not square)
+
+
+def _require_shape(stored: Array, shape: Shape) -> None:
+    if stored.shape != shape:
+        raise InputError(f"It has changed since it was listed: its shape was {shape}. Read it again.")

@@ -137,7 +137,12 @@ class _File:
         first = next(iter(self._members(group)), ("", None))[1] if stated == "struct" else None
         if isinstance(first, h5py.Dataset) and h5py.check_ref_dtype(first.dtype) and "MATLAB_class" not in first.attrs:
             return Node("list", "struct array", first.shape[::-1], list_children=partial(self._structs, group.ref))
-        return Node("group", stated or "group", list_children=partial(self._fields, group.ref))
+        fields, attributes = partial(self._fields, group.ref), partial(self._attributes, group.ref)
+        return Node("group", stated or "group", list_children=fields, attributes=attributes)
+
+    def _attributes(self, reference: Any) -> dict[str, Any]:
+        with self.at(reference) as group:
+            return dict(group.attrs)
 
     def _members(self, group: Any) -> Iterator[tuple[str, Any]]:
         """The group's names and objects, less MATLAB's own '#refs#'. A link to another file gives None."""

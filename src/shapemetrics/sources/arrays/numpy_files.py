@@ -14,8 +14,8 @@ from numpy.lib import format as npy
 from shapemetrics.sources.arrays.reader import array_format
 from shapemetrics.sources.arrays.sparse import from_entries
 from shapemetrics.sources.arrays.tree import Node, Part, copy_part, kind_of
-from shapemetrics.sources.files import cached, damaged
-from shapemetrics.sources.format import ZIP_START, Signature
+from shapemetrics.sources.files import cached, damaged, reading
+from shapemetrics.sources.format import NO_PICKLES, ZIP_START, Signature
 from shapemetrics.sources.options import Limits
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.types import Array, Shape
@@ -45,6 +45,15 @@ def _open_npy(path: Path, limits: Limits) -> Node:
         return values.reshape(header.shape, order="F" if header.fortran else "C")
 
     return _node(header, get)
+
+
+def mapped_npy(path: Path) -> Array:
+    """An .npy file of real numbers, of which only what is used is read."""
+    with reading(path), path.open("rb") as file:
+        header = _header(file, path.stat().st_size)
+        if header.dtype.kind not in "biuf":
+            raise InputError(NO_PICKLES if header.dtype.hasobject else f"It holds {header.dtype}, not real numbers.")
+        return np.asarray(_mapped(path, header, 0)) if header.nbytes else np.empty(header.shape, header.dtype)
 
 
 def _open_npz(path: Path, limits: Limits) -> Node:

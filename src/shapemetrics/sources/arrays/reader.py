@@ -2,27 +2,29 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from shapemetrics.core.collection import Entry
 from shapemetrics.core.labels import label_text
 from shapemetrics.core.rows import Labels, Rows
-from shapemetrics.sources.arrays.axes import Arrangement, default_axes
+from shapemetrics.sources.arrays.axes import Arrangement, MatrixArrangement, default_axes
+from shapemetrics.sources.arrays.rdms import Declared, declared_rdms
 from shapemetrics.sources.arrays.tree import Keys, Located, Node, Part, choose, describe, find, walk
 from shapemetrics.sources.conditions import EACH_REPEAT, labels_from
 from shapemetrics.sources.files import cached, is_pattern
 from shapemetrics.sources.format import Format, LabelledEntry, Signature
 from shapemetrics.sources.manifest import read_manifest, recorded_rows
 from shapemetrics.sources.options import Limits, Options, parse_axes
-from shapemetrics.support.errors import InputError
+from shapemetrics.support.errors import InputError, lacking
 from shapemetrics.support.types import Shape
 
 # Gives the tree of a file's contents. It is a function at the top of its module, so that loaders can be pickled.
 Opener = Callable[[Path, Limits], Node]
+ARRAY_OPTIONS = ("axes", "transpose", "conditions", "runs", "nan_padded", "holds", "events", "rate")
 
 
 def array_format(
@@ -44,11 +46,11 @@ def array_format(
         opener = partial(_open_cached, opener)
     return Format(
         name,
-        partial(_list_arrays, opener),
+        partial(list_arrays, opener),
         endings,
         markers,
         signature or Signature(),
-        options=(*["variable"] * variables, "axes", "transpose", "conditions", "runs", "nan_padded"),
+        options=(*["variable"] * variables, *ARRAY_OPTIONS),
         family="arrays",
         label_reader=partial(_read_labels, opener),
     )
@@ -58,7 +60,9 @@ def _open_cached(opener: Opener, path: Path, limits: Limits) -> Node:
     return cached(path, ("tree", limits), lambda: opener(path, limits), lambda root: root.nbytes)
 
 
-def _load(opener: Opener, path: Path, keys: Keys, part: Part, arrangement: Arrangement, limits: Limits) -> Any:
+def _load(
+    opener: Opener, path: Path, keys: Keys, part: Part, arrangement: Arrangement | MatrixArrangement, limits: Limits
+) -> Any:
     node = opener(path, limits)
     for key in keys:
         if key not in node.children:
@@ -72,21 +76,24 @@ def _load(opener: Opener, path: Path, keys: Keys, part: Part, arrangement: Arran
         return arrangement.apply(stored)
     except InputError as error:
         where = [*keys, *([f"network {part[1]}"] if part else [])]
-        raise InputError(f"In {'/'.join(where)!r}: {error}" if where else str(error)) from error
+        raise type(error)(f"In {'/'.join(where)!r}: {error}" if where else str(error)) from error
 
 
 def _padded(shape: Shape, axes: int) -> Shape:
     return shape + (1,) * (axes - len(shape))
 
 
-def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> list[LabelledEntry]:
+def list_arrays(opener: Opener, label: str, path: Path, options: Options) -> list[LabelledEntry]:
     """An entry for each chosen array or, where it has a network axis, for each position along that."""
     limits = options.limits
     root = opener(path, limits)
+    if declared := declared_rdms(label, root, options):
+        return [_declared_entry(opener, label, path, one, options) for one in declared]
     conditions = _TrialLabels(root, "condition", options.conditions, options.condition_labels, limits)
     runs = _TrialLabels(root, "run", *_given_runs(root, options), limits)
     label_names = (*conditions.names, *runs.names)
-    chosen, several = choose(root, options.variable, label_names, limits)
+    chosen, several = choose(root, options.variable, label_names, limits, vectors=options.of_matrices)
+    several = several or len(options.variables) > 1
     listed: list[LabelledEntry] = []
     for keys, node in chosen:
         if node.is_complex:
@@ -100,7 +107,7 @@ def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> li
         if "network" in axes:
             limits.check_count(len(listed) + stored[axes.index("network")])
             parts = [(axes.index("network"), k) for k in range(stored[axes.index("network")])]
-        axis = axes.index("stimulus") if "stimulus" in axes else None
+        axis = axes.index("stimulus") if axes.count("stimulus") == 1 else None
         annotations = node.annotations(axis) if label_names and axis is not None else {}
         labels, origin = conditions.of(keys, annotations)
         if "repeat" in axes and runs.names:
@@ -112,8 +119,14 @@ def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> li
         if labels is None and axis is not None:
             stimuli = (axis == 0 and recorded_rows(path, stored[0])) or node.rows(axis)
         own_axes = tuple(a for a in axes if a != "network")
-        arrangement = Arrangement(own_axes, shape, labels, options.nan_padded, stimuli, run_labels)
-        outline, layout = arrangement.outline(), arrangement.layout if "height" in axes else None
+        arrangement: Arrangement | MatrixArrangement
+        if options.holds and options.of_matrices:
+            square = own_axes == ("stimulus",) * 2 and shape[0] == shape[1]
+            rows = node.rows(axes.index("stimulus")) if square else Rows()
+            arrangement = MatrixArrangement.of(options.holds, shape, rows, options)
+        else:
+            arrangement = Arrangement.of(own_axes, shape, labels, stimuli, run_labels, options)
+        entry = arrangement.entry(dict)
         restored = " and ".join(axes[max(len(node.shape), 2) :])
         restored = restored and f"{restored} of length 1, which MATLAB does not store"
         facts = [name and repr(name), node.type_name, str(arrangement), restored, origin, run_origin]
@@ -121,8 +134,14 @@ def _list_arrays(opener: Opener, label: str, path: Path, options: Options) -> li
         for part in parts:
             loader = partial(_load, opener, path, keys, part, arrangement, limits)
             full = "/".join([label, *(keys if several else ()), *([str(part[1])] if part else [])])
-            listed.append(LabelledEntry(full, Entry(loader, None, *outline, layout), how))
+            listed.append(LabelledEntry(full, replace(entry, load=loader), how))
     return listed
+
+
+def _declared_entry(opener: Opener, label: str, path: Path, one: Declared, options: Options) -> LabelledEntry:
+    arrangement = MatrixArrangement.of(one.holds, one.shape, one.rows, options)
+    loader = partial(_load, opener, path, one.keys, one.part, arrangement, options.limits)
+    return LabelledEntry("/".join((label, *one.name)), arrangement.entry(loader), f"{one.keys[0]!r}, {arrangement}")
 
 
 def _given_runs(root: Node, options: Options) -> tuple[str | None, Labels | None]:
@@ -149,6 +168,14 @@ def _axes(path: Path, shape: Shape, name: str, options: Options) -> tuple[str, .
     axes = options.axes
     if axes is None and len(shape) > 2 and (recorded := read_manifest(path.parent).get(path.name)):
         axes = parse_axes(recorded)
+    if axes is None and options.of_matrices:
+        if len(shape) > 2:
+            raise lacking(
+                f"Its array has shape {shape}, and so holds several matrices. Say which axis counts them with --axes "
+                "(axes=), as in network,stimulus,stimulus or stimulus,stimulus,network.",
+                axes="NAME,NAME,NAME",
+            )
+        return ("stimulus", "stimulus")
     if axes is None:
         return default_axes(shape, options.transpose)
     if len(axes) != len(shape):

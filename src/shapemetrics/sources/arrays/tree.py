@@ -15,7 +15,7 @@ from shapemetrics.core.labels import natural_key
 from shapemetrics.core.rows import Rows
 from shapemetrics.sources.files import is_pattern
 from shapemetrics.sources.options import Limits
-from shapemetrics.support.errors import InputError
+from shapemetrics.support.errors import InputError, lacking
 from shapemetrics.support.types import Array, Shape
 
 # One position along one axis: (axis, position). None is the whole array.
@@ -55,6 +55,8 @@ class Node:
     decoded: Callable[[], Array] | None = None
     # MATLAB drops trailing axes of length 1, so the array may have had more axes than `shape` shows.
     trimmed: bool = False
+    # Reads the attributes of a group in an HDF5 file.
+    attributes: Callable[[], dict[str, Any]] = dict
 
     @classmethod
     def of(cls, content: Array | Mapping[str, Any]) -> "Node":
@@ -90,8 +92,13 @@ def copy_part(array: Any, part: Part) -> Any:
     return np.array(array[selector(part)])
 
 
-def choose(root: Node, variable: str | None, skip: Keys, limits: Limits) -> tuple[list[Located], bool]:
-    """The arrays to read, and whether they are a collection. Those named in `skip` label the trials."""
+def choose(
+    root: Node, variable: str | None, skip: Keys, limits: Limits, *, vectors: bool = False
+) -> tuple[list[Located], bool]:
+    """The arrays to read, and whether they are a collection.
+
+    Those named in `skip` label the trials. With `vectors`, a vector is as likely to be meant as a matrix.
+    """
     if not root.is_container:
         return [((), _numeric((), root))], False
     if variable == _ROOT:
@@ -110,7 +117,7 @@ def choose(root: Node, variable: str | None, skip: Keys, limits: Limits) -> tupl
     if not node.is_container:
         return [(keys, _numeric(keys, node))], False
     if node.kind == "list" and node.children and not any(c.is_container for c in node.children.values()):
-        if len(node.children) > 1 and all(_long_axes(child) == 1 for child in node.children.values()):
+        if not vectors and len(node.children) > 1 and all(_long_axes(child) == 1 for child in node.children.values()):
             raise InputError(
                 f"It holds {describe([(keys, node)]) if keys else _summary(node)}: vectors, which may be the rows "
                 "of one matrix. If so, stack them. If each is a recording of one neuron, pass --variable "
@@ -244,10 +251,11 @@ def _only_array(root: Node, keys: Keys, node: Node, skip: Keys, limits: Limits) 
     first, last = candidates[0][0], candidates[-1][0]
     alike = len(first) == len(last)
     pattern = "/".join(a if a == b else "*" for a, b in zip(first, last, strict=True)) if alike else "*"
-    raise InputError(
+    raise lacking(
         f"Several of its arrays could be the responses. {subject} holds {describe(_contents(everything))}. "
         "If one is stimuli × neurons, or a cell array of such, name it with --variable (variable=); a pattern "
-        f"such as {pattern!r} reads several as a collection. If none is, the file lacks a response matrix."
+        f"such as {pattern!r} reads several as a collection. If none is, the file lacks a response matrix.",
+        variable="NAME",
     )
 
 

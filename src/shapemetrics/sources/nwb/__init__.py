@@ -1,1 +1,1 @@
-"""Spike counts from NWB files."""
+"""Spike counts and imaging traces from NWB files."""

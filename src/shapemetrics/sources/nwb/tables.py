@@ -1,23 +1,24 @@
-"""NWB's tables of trials and units: filters on their columns, and where and when each unit was recorded."""
+"""NWB's tables of trials and units: which events are meant, and where and when each unit was recorded."""
 
-import math
-import operator
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shapemetrics.core.labels import label_text
-from shapemetrics.sources.nwb.clock import seconds
-from shapemetrics.sources.options import Limits
-from shapemetrics.support.checks import is_missing
-from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.sources.arrays.hdf5 import needing_filters
+from shapemetrics.sources.events.clock import seconds
+from shapemetrics.sources.events.windows import Events
+from shapemetrics.sources.filters import FilteredTable, text_or_none
+from shapemetrics.sources.options import Limits, Options
+from shapemetrics.support.errors import InputError, counted, lacking
+from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
-_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-_FILTER = re.compile(r"\s*(.+?)\s*(>=|<=|==|!=|=|>|<)\s*(.+?)\s*")
 _AREA_COLUMNS = ("area", "brain_area", "ecephys_structure_acronym", "structure_acronym", "brain_region", "location")
 # As the Allen Institute names its probes.
 _PROBE = re.compile(r"probe[a-z]")
@@ -25,89 +26,98 @@ _PROBE = re.compile(r"probe[a-z]")
 _SLACK = 1e-9
 
 
-@dataclass
-class FilteredTable:
-    """An NWB table, with a mask of the rows that are `kept` and a count of those dropped for each reason."""
+class Stored(NamedTuple):
+    """A dataset, for loaders to read with h5py, since pynwb would build every object of the file again."""
 
-    table: Any
-    # What a row is, for messages: 'trial' or 'unit'.
-    noun: str
-    limits: Limits
-    # Columns that were derived, and are not in the file.
-    extra: Mapping[str, Array] = field(default_factory=dict)
+    path: Path
+    name: str
+    # When it was listed, to notice that the file has been rewritten.
+    file_size: int
 
-    def __post_init__(self) -> None:
-        self.limits.check_array((len(self.table),), f"The table {self.table.name!r}")
-        self.kept: Array = np.ones(len(self.table), bool)
-        self.reasons: list[str] = []
+    @classmethod
+    def of(cls, path: Path, dataset: Any) -> "Stored":
+        if not path.samefile(dataset.file.filename) or dataset.is_virtual or dataset.external:
+            raise InputError(
+                "Its responses lie in another file, and such links are not followed. Read that file itself."
+            )
+        return cls(path, dataset.name, path.stat().st_size)
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        import h5py
+
+        with h5py.File(self.path, "r") as file:
+            if self.path.stat().st_size != self.file_size:
+                raise InputError("It has changed since it was listed. Read it again.")
+            with needing_filters(dataset := file[self.name]):
+                yield dataset
+
+
+class NwbTable(FilteredTable):
+    """One of pynwb's tables. Columns that are derived, and not in the file, may be added to `columns`."""
+
+    def __init__(self, table: Any, noun: str, limits: Limits) -> None:
+        limits.check_array((len(table),), f"The table {table.name!r}")
+        super().__init__(table.name, noun, len(table), {name: partial(self._read, name) for name in table.colnames})
+        self.table, self.limits = table, limits
 
     def column(self, name: str) -> Array:
-        if name in self.extra:
-            return self.extra[name]
-        if name != "id" and name not in self.table.colnames:
-            raise InputError(f"The table {self.table.name!r} has no column {name!r}. It has {self.names()}.")
+        return self._read(name) if name == "id" else super().column(name)
+
+    def _read(self, name: str) -> Array:
         column = self.table.id if name == "id" else self.table[name]
         if hasattr(column, "target") or len(np.shape(column.data)) != 1:
             raise InputError(f"The column {name!r} has several values for each {self.noun}. Choose one that has one.")
         self.limits.check_array((len(column.data),), f"The column {name!r}")
         return np.asarray(column.data[:])
 
-    def names(self) -> str:
-        return listing([*self.table.colnames, *self.extra], 40)
 
-    def drop(self, bad: Array, reason: str) -> None:
-        """Drop the rows of a mask. A row counts only towards the first reason that drops it."""
-        if count := int((bad & self.kept).sum()):
-            self.reasons.append(f"{count:,} {reason}")
-            self.kept &= ~bad
-        if not self.kept.any():
-            raise InputError(f"None of its {counted(len(self.kept), self.noun)} is left: {', '.join(self.reasons)}.")
-
-    def apply(self, filters: Sequence[str]) -> None:
-        for text in filters:
-            self.drop(~self._passes(text), f"failing {text!r}")
-
-    def summary(self) -> str:
-        """What was dropped and why, in words. Empty if nothing was."""
-        dropped = int((~self.kept).sum())
-        return f"{dropped:,} of {counted(len(self.kept), self.noun)} ({', '.join(self.reasons)})" if dropped else ""
-
-    def _passes(self, text: str) -> Array:
-        """The mask of the rows that pass a filter such as 'snr > 2' or 'area == V1, V2'."""
-        match = _FILTER.fullmatch(text)
-        if not match:
-            raise InputError(f"A filter is a column, a comparison and a value, as in 'snr > 2', but one is {text!r}.")
-        name, sign, wanted = match.groups()
-        values = self.column(name)
-        choices = [choice.strip().strip("'\"") for choice in wanted.split(",")]
-        if sign not in _COMPARISONS and values.dtype.kind not in "biuf":
-            return np.isin([label_text(value) for value in values], choices) != (sign == "!=")
-        try:
-            bounds = [float({"true": "1", "false": "0"}.get(choice.lower(), choice)) for choice in choices]
-            numbers = values.astype(float) if values.dtype.kind != "f" else values
-            if sign in _COMPARISONS:
-                (bound,) = bounds
-                return _COMPARISONS[sign](numbers, bound)
-        except ValueError:
-            raise InputError(
-                f"The filter {text!r} must compare numbers with one number, and the column holds "
-                f"{listing(map(label_text, values[:3]))}. Give each comparison as a filter of its own."
-            ) from None
-        return np.isin(numbers, np.array(bounds, numbers.dtype)) != (sign == "!=")
+def trial_events(nwb: Any, options: Options, holds: str, purpose: str) -> Events:
+    """The events that were given, or else those of an interval table. `holds` says what else the file has."""
+    if options.events is not None:
+        return Events.given(options)
+    tables = {name: table for name, table in (nwb.intervals or {}).items() if name != "invalid_times"}
+    listed = ", ".join(f"{name!r} ({counted(len(table), 'row')})" for name, table in tables.items())
+    holds += (
+        f" and the interval {'table' if len(tables) == 1 else 'tables'} {listed}"
+        if tables
+        else " and no interval tables"
+    )
+    name = options.trials_table or "trials"
+    if name not in tables or not len(tables[name]):
+        problem = f"{holds}, but no rows in a table {name!r}, so nothing says when a stimulus came."
+        if tables:
+            raise lacking(
+                f"{problem} Name the table of stimuli with --trials-table (trials_table=).", trials_table="NAME"
+            )
+        raise lacking(
+            f"{problem} Add a trials table, or give one with --events (events=).", events="FILE", window="START STOP"
+        )
+    trials = NwbTable(tables[name], "trial", options.limits)
+    needs = {"conditions": "COLUMN"} if options.conditions is None and options.condition_labels is None else {}
+    needs |= {"window": "START STOP"} if options.window is None else {}
+    if needs:
+        flags = " and ".join(f"--{flag} {value}" for flag, value in needs.items())
+        unit = ", in seconds from the column that --event names" * ("window" in needs)
+        raise lacking(f"{holds}. To {purpose}, give {flags}{unit}. {name!r} has {trials.names()}.", **needs)
+    events = Events(trials, options.event or "start_time", options.conditions, options)
+    # Some files give events as times within the trial, which would take responses from the session's first seconds.
+    kept, (starts, stops) = events.times[trials.kept], trial_spans(events)[trials.kept].T
+    if np.mean((kept < starts - (stops - starts)) & (kept <= stops - starts)) > 0.5:
+        note(
+            f"Most times in {events.event!r} lie long before their trials, as if they were not on the session's clock."
+        )
+    return events
 
 
-def text_or_none(value: Any) -> str | None:
-    """A label, or None for the ways in which NWB files say that there is none."""
-    if is_missing(value):
-        return None
-    text = label_text(value).strip()
-    if text.lower() in ("", "nan", "null", "n/a"):
-        return None
-    # The Allen Institute's files hold some numbers as text, so '45.0' must be 45.
-    return label_text(float(text)) if re.fullmatch(r"-?\d+\.0+", text) and math.isfinite(float(text)) else text
+def trial_spans(events: Events) -> Array:
+    """Trials × 2: when each starts and stops, which for a table that is not NWB's is when its window does."""
+    if not isinstance(events.table, NwbTable):
+        return events.spans
+    return np.stack([events.table.column("start_time"), events.table.column("stop_time")], axis=1)
 
 
-def find_areas(nwb: Any, units: FilteredTable) -> Array:
+def find_areas(nwb: Any, units: NwbTable) -> Array:
     """Each unit's area, or '': from a column of its own, its peak channel, its first electrode or its group."""
     candidates: list[Any] = [units.column(name) for name in _AREA_COLUMNS if name in units.table.colnames]
     candidates += _of_electrodes(nwb, units, "location")
@@ -119,18 +129,18 @@ def find_areas(nwb: Any, units: FilteredTable) -> Array:
     return np.full(len(units.kept), "")
 
 
-def _of_electrodes(nwb: Any, units: FilteredTable, name: str) -> list[list[Any]]:
+def _of_electrodes(nwb: Any, units: NwbTable, name: str) -> list[list[Any]]:
     """This column's value at each unit's peak channel or first electrode, as a list of one such vector or none."""
     table, columns = units.table, units.table.colnames
     if "peak_channel_id" in columns and nwb.electrodes is not None:
-        electrodes = FilteredTable(nwb.electrodes, "electrode", units.limits)
+        electrodes = NwbTable(nwb.electrodes, "electrode", units.limits)
         # These are the electrodes' ids, not their rows.
         row_of = {identifier: row for row, identifier in enumerate(electrodes.column("id"))}
         rows = [row_of.get(channel) for channel in units.column("peak_channel_id")]
     elif "electrodes" in columns:
         column = table["electrodes"]
         region = getattr(column, "target", column)
-        electrodes, every = FilteredTable(region.table, "electrode", units.limits), np.asarray(region.data[:])
+        electrodes, every = NwbTable(region.table, "electrode", units.limits), np.asarray(region.data[:])
         ends = np.asarray(column.data[:], int) if region is not column else np.arange(1, len(every) + 1)
         rows = [every[start] if start < end else None for start, end in zip([0, *ends[:-1]], ends, strict=True)]
     else:
@@ -142,7 +152,7 @@ def _of_electrodes(nwb: Any, units: FilteredTable, name: str) -> list[list[Any]]
     return [[None if row is None else values[row] for row in rows]]
 
 
-def _groups(units: FilteredTable) -> list[Any]:
+def _groups(units: NwbTable) -> list[Any]:
     """Each unit's electrode group, as a list of one such vector or none."""
     return [units.table["electrode_group"].data[:]] if "electrode_group" in units.table.colnames else []
 
@@ -154,7 +164,7 @@ def _area(location: str) -> str:
     return "" if area.lower() in ("none", "unknown", "n/a") else area
 
 
-def observed(units: FilteredTable, starts: Array, stops: Array) -> Array:
+def observed(units: NwbTable, starts: Array, stops: Array) -> Array:
     """Units × trials: whether the unit was recorded throughout. Where it was not, a count of 0 would be false."""
     seen = np.ones((len(units.kept), len(starts)), bool)
     if "obs_intervals" in units.table.colnames:
@@ -169,12 +179,26 @@ def observed(units: FilteredTable, starts: Array, stops: Array) -> Array:
     return seen
 
 
-def invalid(nwb: Any, units: FilteredTable, starts: Array, stops: Array) -> Array:
+def invalid(nwb: Any, units: NwbTable, starts: Array, stops: Array) -> Array:
     """Units × trials: whether the trial overlaps a row of `invalid_times` that concerns the unit."""
-    lost = np.zeros((len(units.kept), len(starts)), bool)
+    lost, rows = np.zeros((len(units.kept), len(starts)), bool), _invalid_spans(nwb, units.limits)
+    probes = _probes(nwb, units) if any(rows) else []
+    for probe, spans in rows.items():
+        lost[_on_probe(probe, probes) if probe else slice(None)] |= _overlapping(spans, starts, stops)
+    return lost
+
+
+def invalid_for_all(nwb: Any, limits: Limits, starts: Array, stops: Array) -> Array:
+    """Whether each trial overlaps a row of `invalid_times` that concerns more than one probe."""
+    spans = _invalid_spans(nwb, limits).get(frozenset())
+    return np.zeros(len(starts), bool) if spans is None else _overlapping(spans, starts, stops)
+
+
+def _invalid_spans(nwb: Any, limits: Limits) -> dict[frozenset[str], Array]:
+    """The rows of `invalid_times` (n × 2), by the tags of the probe that they concern. No tags mean all."""
     if nwb.invalid_times is None or not len(nwb.invalid_times):
-        return lost
-    table = FilteredTable(nwb.invalid_times, "interval", units.limits)
+        return {}
+    table = NwbTable(nwb.invalid_times, "interval", limits)
     spans, slack = seconds(np.stack([table.column("start_time"), table.column("stop_time")], axis=1))
     spans = spans + slack * [1, -1]
     # The Allen Institute tags a fault of one probe ['EcephysProbe', its id, its name], where the name may also be
@@ -184,19 +208,16 @@ def invalid(nwb: Any, units: FilteredTable, starts: Array, stops: Array) -> Arra
         tags = {_plain(tag) for tag in np.ravel(table.table["tags"][row])} if "tags" in table.table.colnames else set()
         one_probe = "ecephysprobe" in tags and "allprobes" not in tags
         rows.setdefault(frozenset(tags - {"ecephysprobe"} if one_probe else ()), []).append(row)
-    probes = _probes(nwb, units) if any(rows) else []
-    for probe, own in rows.items():
-        lost[_on_probe(probe, probes) if probe else slice(None)] |= _overlapping(spans[own], starts, stops)
-    return lost
+    return {probe: spans[own] for probe, own in rows.items()}
 
 
-def find_probes(nwb: Any, units: FilteredTable) -> Array:
+def find_probes(nwb: Any, units: NwbTable) -> Array:
     """Each unit's probe, or '': by the first kind of name that tells some units apart, else by the first there is."""
     kinds = [[text_or_none(name) or "" for name in names] for names in _probe_names(nwb, units)]
     return np.array(max(kinds, key=lambda names: (len(set(names)) > 1, any(names)), default=[""] * len(units.kept)))
 
 
-def _probe_names(nwb: Any, units: FilteredTable) -> list[Any]:
+def _probe_names(nwb: Any, units: NwbTable) -> list[Any]:
     """Vectors with a name or an id of each unit's probe, or None."""
     found: list[Any] = [units.column(name) for name in ("probe", "probe_id") if name in units.table.colnames]
     for groups in (*_of_electrodes(nwb, units, "group"), *_groups(units)):
@@ -205,7 +226,7 @@ def _probe_names(nwb: Any, units: FilteredTable) -> list[Any]:
     return [*found, *_of_electrodes(nwb, units, "group_name"), *_of_electrodes(nwb, units, "probe_id")]
 
 
-def _probes(nwb: Any, units: FilteredTable) -> list[set[str]]:
+def _probes(nwb: Any, units: NwbTable) -> list[set[str]]:
     """For each unit, the names and the id by which its probe is known."""
     found = _probe_names(nwb, units)
     return [{_plain(names[unit]) for names in found if names[unit] is not None} for unit in range(len(units.kept))]

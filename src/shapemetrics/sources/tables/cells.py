@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from shapemetrics.core.columns import name_key
+from shapemetrics.core.convert import MISSING_CHOICES
 from shapemetrics.core.labels import label_text
-from shapemetrics.support.errors import InputError
+from shapemetrics.support.errors import InputError, MissingValuesError
 from shapemetrics.support.types import Array
 
 _EXCEL_ERRORS = ("#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
@@ -129,7 +130,7 @@ def as_labels(cells: Sequence[str], decimal: str) -> list[str]:
 
 
 def check_value(cell: str, decimal: str, place: str, padded: bool) -> None:
-    """Explain why a cell gave no finite number. A missing value passes if the trials are `padded` with NaN."""
+    """Explain why a cell gave no finite number. A missing value passes if NaN is allowed, as where it is `padded`."""
     value = number(cell, decimal)
     if value is None and is_number(cell):
         raise InputError(
@@ -142,7 +143,7 @@ def check_value(cell: str, decimal: str, place: str, padded: bool) -> None:
             "rows, pass --index yes, and if the line is a title, --skip-rows."
         )
     if not (padded and math.isnan(value)):
-        raise InputError(
+        raise MissingValuesError(
             f"{place} {f'holds {cell!r}' if cell else 'is empty'}, but every response must be a finite number. Fill "
-            "it in, or drop that neuron or stimulus. If the file ends there, it may be truncated."
+            f"it in, or choose {MISSING_CHOICES}. If the file ends there, it may be truncated."
         )

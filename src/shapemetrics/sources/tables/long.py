@@ -3,19 +3,21 @@
 import math
 from array import array
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from shapemetrics.core.columns import NEURON, RECORDING, REPEAT, STIMULUS, TIME, VALUE
+from shapemetrics.core.convert import MISSING_CHOICES
 from shapemetrics.core.trials import in_order, note_lookalikes
 from shapemetrics.sources.conditions import EACH_REPEAT
 from shapemetrics.sources.format import Columns
 from shapemetrics.sources.options import Options
 from shapemetrics.sources.tables.cells import NO_LABEL, as_labels, cell_key, check_value, clean, find_decimal, number
 from shapemetrics.sources.tables.columns import column_named, columns_named
-from shapemetrics.sources.tables.sheets import Row
+from shapemetrics.sources.tables.sheets import Row, coded_column, finite_numbers
 from shapemetrics.sources.tables.table import Grid, Table
-from shapemetrics.support.errors import InputError, counted, listing
+from shapemetrics.support.errors import InputError, MissingValuesError, counted, listing
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
@@ -33,6 +35,8 @@ _REQUIRED = ("stimulus", "neuron", "value")
 
 # The positions of the columns for each role in `_USUAL_NAMES` that the table has.
 Roles = dict[str, list[int]]
+# Each row's line and value and, by column of labels, its distinct cells and each row's code for one of those.
+Parsed = tuple[Array, Array, dict[int, list[str]], dict[int, Any]]
 
 
 def find_roles(grid: Grid, options: Options) -> tuple[Row, Roles] | None:
@@ -89,7 +93,10 @@ def read_long(grid: Grid, header: Row, roles: Roles, options: Options) -> list[T
         return grid.body(header.line + 1, header.cells, len(header.cells))
 
     decimal = options.dialect.decimal or find_decimal(((n, row[value]) for n, row in body()), grid.sheet.separator)
-    lines, values, factors = _parse(body(), roles, decimal, options)
+    gaps = options.keep_gaps or (options.nan_padded and _has_trials(roles))
+    parsed = _typed(grid.sheet.frame, roles, gaps) if header.line == 1 and not grid.margin else None
+    lines, values, seen, codes = parsed or _parse(body(), roles, decimal, gaps)
+    factors = _factors(roles, seen, codes, decimal)
     columns = ", ".join(
         f"{role} {'+'.join(repr(header.cells[k]) for k in roles[role])}" for role in _USUAL_NAMES if role in roles
     )
@@ -119,8 +126,9 @@ def read_long(grid: Grid, header: Row, roles: Roles, options: Options) -> list[T
             for s, t in zip(stimulus, time, strict=True)
         )
         labels = tuple(neurons[1][k] for k in present)
-        _check_complete(row * len(labels) + column, lines[mine], rows, labels, name)
-        matrix = np.empty((len(rows), len(labels)))
+        _check_complete(row * len(labels) + column, lines[mine], rows, labels, name, options.keep_gaps)
+        options.limits.admit(8 * len(rows) * len(labels), "Its table")
+        matrix = np.full((len(rows), len(labels)), np.nan)
         matrix[row, column] = values[mine]
         suffix = (name,) if "recording" in roles else ()
         taken = Columns(labels, labelled, ignored, source)
@@ -152,10 +160,18 @@ def _note_if_cut(cells: list[str], decimal: str, sizes: Array, last: int) -> Non
         )
 
 
-def _parse(
-    body: Iterator[Row], roles: Roles, decimal: str, options: Options
-) -> tuple[Array, Array, dict[str, tuple[Array, tuple[str, ...]]]]:
-    """Each row's line and value and, per role, each row's code and the labels that the codes stand for."""
+def _typed(frame: Any, roles: Roles, gaps: bool) -> Parsed | None:
+    """`_parse` from typed columns, without going through their text. None if there are none, or anything is amiss."""
+    if frame is None or not len(frame) or (values := finite_numbers(frame.iloc[:, roles["value"]], gaps=gaps)) is None:
+        return None
+    coded = {k: coded_column(frame.iloc[:, k]) for role, columns in roles.items() if role != "value" for k in columns}
+    if any(not text or text.lower() in NO_LABEL for _, texts in coded.values() for text in texts):
+        return None
+    seen, codes = {k: texts for k, (_, texts) in coded.items()}, {k: own for k, (own, _) in coded.items()}
+    return np.arange(len(frame)) + 2, values[:, 0], seen, codes
+
+
+def _parse(body: Iterator[Row], roles: Roles, decimal: str, gaps: bool) -> Parsed:
     (place,) = roles["value"]
     lines, values = array("q"), array("d")
     seen: dict[int, dict[str, int]] = {k: {} for role, columns in roles.items() if role != "value" for k in columns}
@@ -163,9 +179,7 @@ def _parse(
     for line, row in body:
         value = number(row[place], decimal)
         if value is None or not math.isfinite(value):
-            check_value(
-                row[place], decimal, f"Line {line}, column {place + 1},", options.nan_padded and _has_trials(roles)
-            )
+            check_value(row[place], decimal, f"Line {line}, column {place + 1},", gaps)
         assert value is not None
         for k, known in seen.items():
             if not row[k] or (k in roles.get("run", ()) and row[k].lower() in NO_LABEL):
@@ -175,25 +189,35 @@ def _parse(
         values.append(value)
     if not lines:
         raise InputError("It has a header, but no rows below it. Save it again.")
+    return np.asarray(lines), np.asarray(values), {k: list(known) for k, known in seen.items()}, codes
+
+
+def _factors(
+    roles: Roles, seen: dict[int, list[str]], codes: dict[int, Any], decimal: str
+) -> dict[str, tuple[Array, tuple[str, ...]]]:
+    """Per role, each row's code, and the labels that the codes stand for."""
     factors = {}
     for role, columns in roles.items():
         if role != "value":
-            texts = [as_labels(list(seen[k]), decimal) for k in columns]
+            texts = [as_labels(seen[k], decimal) for k in columns]
             # One code for each combination of the role's columns. `firsts` holds a row in which each occurs.
-            joint = np.zeros(len(lines), np.int64)
+            joint = np.zeros(len(codes[columns[0]]), np.int64)
             for k in columns:
                 _, firsts, joint = np.unique(joint * len(seen[k]) + codes[k], return_index=True, return_inverse=True)
             labels = ["/".join(text[codes[k][row]] for text, k in zip(texts, columns, strict=True)) for row in firsts]
             ordered = in_order(set(labels))
             rank = {label: k for k, label in enumerate(ordered)}
             factors[role] = np.array([rank[label] for label in labels])[joint], ordered
-    return np.asarray(lines), np.asarray(values), factors
+    return factors
 
 
-def _check_complete(places: Array, lines: Array, rows: tuple[str, ...], neurons: tuple[str, ...], name: str) -> None:
+def _check_complete(
+    places: Array, lines: Array, rows: tuple[str, ...], neurons: tuple[str, ...], name: str, gaps: bool
+) -> None:
     """Refuse a cell of the matrix that has no value or two, before the matrix, which may be vast, is allocated.
 
-    `places` holds each value's position in the flattened matrix, and `lines` its line in the file.
+    `places` holds each value's position in the flattened matrix, and `lines` its line in the file. With `gaps`, a
+    cell may have none.
     """
 
     def describe(place: int) -> str:
@@ -208,9 +232,10 @@ def _check_complete(places: Array, lines: Array, rows: tuple[str, ...], neurons:
             f"Lines {first} and {second} both give {describe(places[twice[0]])}. Remove one, or name the column that "
             "tells them apart: --columns repeat=NAME, time=NAME or recording=NAME (columns=)."
         )
-    if lacking := len(rows) * len(neurons) - len(places):
+    if (lacking := len(rows) * len(neurons) - len(places)) and not gaps:
         gap = int(np.append(places != np.arange(len(places)), True).argmax())
-        raise InputError(
+        raise MissingValuesError(
             f"It lacks {counted(lacking, 'value')}, first for {describe(gap)}. Every neuron of a recording needs a "
-            "value for every stimulus and repeat: add those rows, or name the column of recordings with --columns."
+            f"value for every stimulus and repeat: add those rows, name the column of recordings with --columns, or "
+            f"choose {MISSING_CHOICES}."
         )

@@ -1,4 +1,4 @@
-"""The formats CSV, TSV and xlsx: the representations in a file, or its column of conditions or runs."""
+"""The formats of tables: the representations in a file, or its column of conditions or runs."""
 
 from collections import Counter
 from dataclasses import replace
@@ -6,30 +6,31 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from shapemetrics.core.collection import Entry
 from shapemetrics.core.columns import COUNTER, LEADING, STIMULUS
 from shapemetrics.core.rows import Labels
 from shapemetrics.core.trials import in_order, note_lookalikes
 from shapemetrics.sources.conditions import count_runs
 from shapemetrics.sources.files import cached, is_pattern
-from shapemetrics.sources.format import ZIP_START, Format, LabelledEntry, Signature
+from shapemetrics.sources.format import GZIP_START, ZIP_START, Format, LabelledEntry, Signature
 from shapemetrics.sources.options import Dialect, Options
 from shapemetrics.sources.tables.cells import as_labels, cell_key, is_number, is_text
 from shapemetrics.sources.tables.long import find_roles, read_long
 from shapemetrics.sources.tables.sheets import Row, Sheet, open_sheets
+from shapemetrics.sources.tables.square import read_square
 from shapemetrics.sources.tables.table import Table, find_grid
 from shapemetrics.sources.tables.wide import read_wide
-from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.errors import InputError, lacking, listing
 from shapemetrics.support.notes import captured, note, note_all
 
 _HEADINGS = {"condition": (*STIMULUS, "label"), "run": ("run", "runs", "block", "session")}
+_HEADINGS["stimulus"] = _HEADINGS["condition"]
 
 
 def _list_tables(format: str, label: str, path: Path, options: Options) -> list[LabelledEntry]:
     listed = []
     for name, table in _tables(path, format, options).items():
         full = "/".join((label, *name))
-        entry = Entry(partial(_load, path, format, name, options), None, *table.outline(options.nan_padded))
+        entry = table.entry(partial(_load, path, format, name, options), options.gaps)
         if not table.trials and table.rows and len(set(table.rows)) < len(table.rows):
             note("Some row labels repeat, and each row was kept. If the rows are trials, pass --conditions.", full)
         for message in table.notes:
@@ -44,7 +45,7 @@ def _load(path: Path, format: str, name: tuple[str, ...], options: Options) -> A
     tables = _tables(path, format, options)
     if name not in tables:
         raise InputError("It has changed since it was listed. Read it again.")
-    return tables[name].load(options.nan_padded)
+    return tables[name].load(options.gaps)
 
 
 def _tables(path: Path, format: str, options: Options) -> dict[tuple[str, ...], Table]:
@@ -52,15 +53,16 @@ def _tables(path: Path, format: str, options: Options) -> dict[tuple[str, ...], 
 
     def parse() -> dict[tuple[str, ...], Table]:
         sheets = open_sheets(path, format, options.dialect, options.limits, options.variable)
-        several = format == "xlsx" and is_pattern(options.variable or "")
+        several = format == "xlsx" and (is_pattern(options.variable or "") or len(options.variables) > 1)
         # A sheet of notes has no numbers.
         if len(sheets) > 1:
             sheets = [s for s in sheets if any(any(map(is_number, row.cells)) for row in s.head())] or sheets
         if len(sheets) > 1 and not several:
             shapes = ", ".join(f"{s.name!r} ({sum(1 for _ in s.rows())} × {find_grid(s).width})" for s in sheets[:12])
-            raise InputError(
+            raise lacking(
                 f"Several of its sheets could be the responses: {shapes}. Name one with --variable (variable=), or "
-                "read them all with --variable '*'."
+                "read them all with --variable '*'.",
+                variable="SHEET",
             )
         return {
             (*[str(sheet.name)] * several, *table.name): table for sheet in sheets for table in _read(sheet, options)
@@ -70,11 +72,16 @@ def _tables(path: Path, format: str, options: Options) -> dict[tuple[str, ...], 
 
 
 def _read(sheet: Sheet, options: Options) -> list[Table]:
+    if sheet.frame is not None:
+        options = replace(options, header=True, dialect=Dialect(decimal="."))
     with captured() as notes:
         try:
-            grid = find_grid(sheet)
-            long = None if options.index is not None and not options.columns else find_roles(grid, options)
-            tables = [read_wide(grid, options)] if long is None else read_long(grid, *long, options)
+            if options.of_matrices:
+                long, tables = None, [read_square(sheet, options)]
+            else:
+                grid = find_grid(sheet)
+                long = None if options.index is not None and not options.columns else find_roles(grid, options)
+                tables = [read_wide(grid, options)] if long is None else read_long(grid, *long, options)
         except InputError as error:
             # What was noted on the way, such as a misspelt stimulus, may be the cause.
             place = "" if sheet.name is None else f"In the sheet {sheet.name!r}: "
@@ -141,19 +148,40 @@ def _check_order(counter: list[str], k: int) -> None:
             )
 
 
-def _table_format(name: str, endings: tuple[str, ...], signature: Signature, *options: str) -> Format:
+def _table_format(
+    name: str, endings: tuple[str, ...], signature: Signature, *options: str, gives_way: bool = False
+) -> Format:
     return Format(
         name,
         partial(_list_tables, name),
         endings,
         signature=signature,
-        options=(*options, "transpose", "conditions", "runs", "nan_padded", "header", "index", "columns", "neurons"),
+        options=(
+            *options,
+            "transpose",
+            "conditions",
+            "runs",
+            "nan_padded",
+            "header",
+            "index",
+            "columns",
+            "neurons",
+            "holds",
+            "events",
+            "rate",
+        ),
         family="tables",
         label_reader=partial(_read_labels, name),
+        gives_way=gives_way,
     )
 
 
 CSV = _table_format("csv", (".csv", ".txt"), Signature())
 TSV = _table_format("tsv", (".tsv", ".tab"), Signature())
 XLSX = _table_format("xlsx", (".xlsx", ".xlsm"), Signature(ZIP_START), "variable")
-TABLES = (CSV, TSV, XLSX)
+CSV_GZ = _table_format("csv", (".csv.gz",), Signature(GZIP_START), gives_way=True)
+TSV_GZ = _table_format("tsv", (".tsv.gz",), Signature(GZIP_START), gives_way=True)
+DAT = _table_format("csv", (".dat",), Signature(), gives_way=True)
+PARQUET = _table_format("parquet", (".parquet", ".pq"), Signature(b"PAR1"), gives_way=True)
+TEXT_TABLES = (CSV, TSV, CSV_GZ, TSV_GZ, DAT)
+TABLES = (*TEXT_TABLES, XLSX, PARQUET)

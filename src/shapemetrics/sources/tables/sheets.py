@@ -1,7 +1,9 @@
-"""Text files and workbooks as rows of cells, whatever separates the cells."""
+"""Text files, workbooks and Parquet files as rows of cells, whatever separates the cells."""
 
+import codecs
 import csv
 import datetime
+import io
 import re
 import zipfile
 from collections import Counter
@@ -12,16 +14,24 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 from statistics import mean
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from shapemetrics.core.labels import label_text
+from shapemetrics.core.trials import label_table
 from shapemetrics.sources.encoding import WESTERN, table_encoding
+from shapemetrics.sources.files import open_unpacked, unpacked_end
 from shapemetrics.sources.options import Dialect, Limits
 from shapemetrics.sources.tables.cells import Stored, clean, is_number
-from shapemetrics.support.errors import InputError, listing
+from shapemetrics.support.checks import is_missing
+from shapemetrics.support.errors import InputError, import_extra, listing
 from shapemetrics.support.notes import ignoring_warnings
+from shapemetrics.support.types import Array
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
+# About how many cells show how a table is laid out.
+_HEAD_CELLS = 20_000
 _BLANK = " \t\r\n\xa0\ufeff\x1a\x00"
 # Lines of numbers with decimal commas, such as '1.234,5' and '0,5,1,25'. A pair is the digits on both sides of one.
 _WHOLE = r"[+\-−]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)"
@@ -39,7 +49,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Sheet:
-    """A text file, or one sheet of a workbook."""
+    """A text or Parquet file, or one sheet of a workbook."""
 
     # Each call goes through the rows that are not blank, from the top.
     rows: Callable[[], Iterator[Row]]
@@ -53,6 +63,8 @@ class Sheet:
     notes: tuple[str, ...] = ()
     # The file ends in the middle of a line, as one that was cut off would.
     open_ended: bool = False
+    # For a table whose columns have types: the data frame whose header is line 1, and whose rows follow.
+    frame: Any = None
 
     def head(self) -> list[Row]:
         """Enough rows to show how the table is laid out."""
@@ -61,7 +73,7 @@ class Sheet:
         for row in self.rows():
             head.append(row)
             count += len(row.cells)
-            if len(head) >= 200 or (count > 20_000 and len(head) >= 12):
+            if len(head) >= 200 or (count > _HEAD_CELLS and len(head) >= 12):
                 break
         if not head:
             raise InputError("It holds no rows, only blank lines. Save it again.")
@@ -74,13 +86,17 @@ def open_sheets(
     """The one table of a text file, or those sheets of a workbook that match `wanted` and are not empty."""
     if format == "xlsx":
         return _workbook(path, dialect, limits, wanted)
-    limits.admit(path.stat().st_size, "Its text")
+    if format == "parquet":
+        return [_parquet(path, limits)]
+    if path.suffix.lower() == ".dat" and not dialect.encoding:
+        _refuse_raw_signal(path)
+    open_ended = not unpacked_end(path, limits).rstrip(b"\0").endswith((b"\n", b"\r", b"\x1a"))
     encoding = table_encoding(path, dialect.encoding, companion=companion)
     # A table in another code page may hold bytes that the detected one lacks. As escapes, they keep labels distinct.
     errors = "backslashreplace" if encoding != dialect.encoding and encoding in ("cp1252", "utf-8") else "strict"
 
     def lines() -> Iterator[str]:
-        with path.open(encoding=encoding, errors=errors, newline="") as file:
+        with io.TextIOWrapper(open_unpacked(path), encoding, errors, newline="") as file:
             try:
                 for k, line in enumerate(file):
                     yield "\n" if k < dialect.skip_rows else line.lstrip("\ufeff")
@@ -108,10 +124,18 @@ def open_sheets(
     quoted_header = len(sample) > 1 and not any(line.strip().endswith('"') for line in sample[1:])
     quoted_header = quoted_header and all(re.fullmatch(r'"[^"]*"', cell) for cell in sample[0].strip().split(separator))
     description = f"{encoding}, {_SEPARATORS.get(separator, repr(separator))}-separated"
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 4, 0))
-        open_ended = not file.read().rstrip(b"\0").endswith((b"\n", b"\r", b"\x1a"))
     return [Sheet(rows, description, None, separator, quoted_header, notes, open_ended)]
+
+
+def _refuse_raw_signal(path: Path) -> None:
+    """Many .dat files are an amplifier's samples, far too long to be read through for nothing."""
+    with path.open("rb") as file:
+        head = file.read(1 << 16)
+    if b"\0" in head.rstrip(b"\0") and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(
+            "It holds binary data, not a table of text. If it is a raw signal, sort its spikes and name that folder, "
+            "or leave it out with --exclude. If it is text, give its encoding with --encoding (encoding=)."
+        )
 
 
 def _trimmed(line: int, cells: list[str]) -> Iterator[Row]:
@@ -249,3 +273,61 @@ def _text(value: object) -> str:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return Stored(label_text(value))
     return "" if value is None else str(value).strip()
+
+
+def _parquet(path: Path, limits: Limits) -> Sheet:
+    """The sheet that the table's CSV file would be."""
+    parquet = import_extra("pyarrow.parquet", "parquet", "Reading a Parquet file")
+    with parquet.ParquetFile(path) as file:
+        about = file.metadata
+        if nested := [field.name for field in file.schema_arrow if field.type.num_fields]:
+            raise InputError(
+                f"Its columns {listing(nested)} hold a list or a record in each cell. Save one number to a cell."
+            )
+        unpacked = sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups))
+        limits.admit(max(unpacked, 8 * about.num_rows * about.num_columns), "Its table")
+        frame = file.read().to_pandas()
+    names = [label_text(name[-1] if isinstance(name, tuple) else name) for name in frame.columns]
+    # An index that is more than pandas' nameless count comes first, as in a CSV file.
+    if any(frame.index.names) or not np.array_equal(frame.index, np.arange(len(frame))):
+        names = ["" if name is None else label_text(name) for name in frame.index.names] + names
+        frame = frame.set_axis(range(frame.shape[1]), axis=1).rename_axis([None] * frame.index.nlevels).reset_index()
+
+    def rows() -> Iterator[Row]:
+        yield Row(1, names.copy())
+        step = max(_HEAD_CELLS // len(names), 12)
+        for start in range(0, len(frame), step):
+            for line, cells in enumerate(_as_objects(frame.iloc[start : start + step]), start + 2):
+                yield Row(line, list(map(stored_text, cells)))
+
+    return Sheet(rows, "Parquet", frame=frame)
+
+
+def _as_objects(frame: Any) -> Any:
+    cells = frame.to_numpy(dtype=object, copy=True)
+    # Through its text, float32's 0.1 is the label '0.1'.
+    if short := [k for k, dtype in enumerate(frame.dtypes) if dtype == "float32"]:
+        cells[:, short] = label_table(frame.iloc[:, short].to_numpy())
+    return cells.tolist()
+
+
+def stored_text(value: object) -> str:
+    """A cell of a Parquet table as text. A missing one is written out, so that its row is no blank line."""
+    if type(value) is float and value == value:
+        return Stored(label_text(value))
+    return "NaN" if is_missing(value) else _text(label_text(value) if isinstance(value, bytes) else value)
+
+
+def coded_column(column: Any) -> tuple[Array, list[str]]:
+    """A column of a sheet's `frame`, as the code of each row and the text of each code."""
+    codes, values = column.factorize(use_na_sentinel=False)
+    return codes, list(map(stored_text, label_table(values)))
+
+
+def finite_numbers(columns: Any, *, gaps: bool) -> Array | None:
+    """Columns of a sheet's `frame` as a matrix, or None if their text must be read to say what is wrong with them."""
+    if not all(dtype.kind in "biuf" for dtype in set(columns.dtypes)):
+        return None
+    single = all(dtype == np.float32 for dtype in set(columns.dtypes))
+    values = columns.to_numpy(np.float32 if single else float, na_value=np.nan)
+    return None if (np.isinf(values).any() if gaps else not np.isfinite(values).all()) else values

@@ -2,21 +2,25 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from shapemetrics.core.collection import Entry
 from shapemetrics.core.columns import name_pattern, without_time
 from shapemetrics.core.coordinates import NEURON_NAMES, TIME_LEVELS
+from shapemetrics.core.matrices import Holds
 from shapemetrics.core.rows import Labels, Rows
+from shapemetrics.sources.arrays.axes import MatrixArrangement
 from shapemetrics.sources.conditions import make_trials, trials_outline
 from shapemetrics.sources.format import Columns
+from shapemetrics.sources.options import Gaps
 from shapemetrics.sources.tables.cells import is_text
 from shapemetrics.sources.tables.columns import neurons_named
 from shapemetrics.sources.tables.sheets import Row, Sheet
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import captured
-from shapemetrics.support.types import Array, Shape
+from shapemetrics.support.types import Array
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ def find_grid(sheet: Sheet) -> Grid:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """One representation: stimuli or trials × neurons."""
+    """One representation: stimuli or trials × neurons, or a ready-made matrix."""
 
     # What is added to the file's label: a sheet, a recording, or nothing.
     name: tuple[str, ...]
@@ -97,7 +101,7 @@ class Table:
     rows: Labels | None
     neurons: Labels | None
     description: str
-    columns: Columns
+    columns: Columns | None
     # The rows are trials, and their labels are conditions.
     trials: bool = False
     # The rows' labels are only a nameless count from 0 or 1.
@@ -108,32 +112,39 @@ class Table:
     time_levels: tuple[int, ...] = ()
     # The run of each row.
     runs: Labels | None = None
+    holds: Holds = "responses"
 
     def with_neurons(self, patterns: Sequence[str]) -> "Table":
         """Only the neurons that --neurons picks, where they were not columns in the file."""
         places = neurons_named(self.neurons, patterns)
         names = tuple((self.neurons or ())[k] for k in places)
-        return replace(self, values=self.values[:, places], neurons=names, columns=replace(self.columns, neurons=names))
+        columns = self.columns and replace(self.columns, neurons=names)
+        return replace(self, values=self.values[:, places], neurons=names, columns=columns)
 
     @property
     def groups(self) -> Labels | None:
         return without_time(self.rows or (), self.time_levels)
 
-    def outline(self, nan_padded: bool) -> tuple[Shape | None, Rows]:
-        """The shape and the rows of what `load` gives. The shape is None where it depends on the values."""
+    def entry(self, load: Callable[[], Any], gaps: Gaps) -> Entry:
+        """The entry of a loader that ends in `load`. Its shape is None where that depends on the values."""
+        if self.holds != "responses":
+            return self._as_matrix(gaps).entry(load)
         if self.trials:
             shape, rows = trials_outline(self.rows or (), self.values.shape[1], self.time_levels)
-            return None if nan_padded else shape, rows
-        return self.values.shape, Rows.labelled(self.rows, self.groups)
+            return Entry(load, None, None if gaps.padded else shape, rows)
+        return Entry(load, None, self.values.shape, Rows.labelled(self.rows, self.groups))
 
-    def load(self, nan_padded: bool) -> Any:
+    def _as_matrix(self, gaps: Gaps) -> MatrixArrangement:
+        return MatrixArrangement(self.holds, self.values.shape, Rows.labelled(self.rows), gaps)
+
+    def load(self, gaps: Gaps) -> Any:
         """A copy, since the table is kept for the next call."""
+        if self.holds != "responses":
+            return self._as_matrix(gaps).apply(self.values)
         if self.trials:
             # Its warnings were given, with the name of the file, when the table was listed.
             with captured():
-                return make_trials(
-                    self.values.copy(), self.rows or (), self.runs, self.time_levels, nan_padded=nan_padded
-                )
+                return make_trials(self.values.copy(), self.rows or (), self.runs, self.time_levels, gaps)
         if self.rows is None:
             return self.values.copy()
         import pandas as pd

@@ -12,7 +12,7 @@ from shapemetrics.sources.options import Options
 from shapemetrics.sources.tables.cells import NO_LABEL, as_labels, cell_key, check_value, clean, numbers
 from shapemetrics.sources.tables.columns import check_measures, run_columns
 from shapemetrics.sources.tables.layout import Layout, are_statuses, find_layout, without_rejected
-from shapemetrics.sources.tables.sheets import Row
+from shapemetrics.sources.tables.sheets import Row, coded_column, finite_numbers
 from shapemetrics.sources.tables.table import Grid, Table
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.notes import note
@@ -74,11 +74,13 @@ def _joined(factors: list[list[str]], decimal: str) -> Labels | None:
 
 def _parse(
     grid: Grid, layout: Layout, of_runs: list[int], options: Options
-) -> tuple[list[int], Array, dict[int, list[str]]]:
+) -> tuple[Sequence[int], Array, dict[int, list[str]]]:
     """Each row's line, the responses (rows × neurons), and the cells of each column of labels or runs."""
     first, last = layout.values[0], layout.values[-1]
     together = last - first + 1 == len(layout.values)
-    padded = options.nan_padded and bool(options.conditions or options.condition_labels)
+    padded = options.keep_gaps or (options.nan_padded and bool(options.conditions or options.condition_labels))
+    if typed := _typed(grid, layout, of_runs, padded):
+        return typed
     lines, rows = [], []
     factors: dict[int, list[str]] = {k: [] for k in (*layout.labels, *of_runs)}
     for row in grid.body(layout.first_line, layout.recurring, layout.width):
@@ -103,6 +105,25 @@ def _parse(
     return lines, np.array(rows), factors
 
 
+def _typed(
+    grid: Grid, layout: Layout, of_runs: list[int], gaps: bool
+) -> tuple[Sequence[int], Array, dict[int, list[str]]] | None:
+    """The same from typed columns, without going through their text. None if there are none, or anything is amiss."""
+    frame = grid.sheet.frame
+    if frame is None or layout.first_line != 2 or grid.margin:
+        return None
+    coded = {k: coded_column(frame.iloc[:, k]) for k in (*layout.labels, *of_runs)}
+    if any(not text or text.lower() in NO_LABEL for _, texts in coded.values() for text in texts):
+        return None
+    if (values := finite_numbers(frame.iloc[:, layout.values], gaps=gaps)) is None:
+        return None
+    return (
+        range(2, len(values) + 2),
+        values,
+        {k: [texts[code] for code in codes.tolist()] for k, (codes, texts) in coded.items()},
+    )
+
+
 def _neurons_in_rows(values: Array, factors: list[list[str]], options: Options) -> tuple[Array, list[list[str]]]:
     """The responses and the columns of labels of a transposed table, whose neurons are judged as columns would be."""
     if statuses := next(filter(are_statuses, factors), None):
@@ -113,7 +134,7 @@ def _neurons_in_rows(values: Array, factors: list[list[str]], options: Options) 
     return values, factors
 
 
-def _note_gaps(layout: Layout, lines: list[int]) -> None:
+def _note_gaps(layout: Layout, lines: Sequence[int]) -> None:
     """Warn of blank rows or columns, which is how pandas saves NaN where there is no label or name."""
     if layout.header is None and any(layout.values[0] < k < layout.values[-1] for k in layout.empty):
         note("Empty columns inside a table were passed over. Check that none stands for a neuron that is all NaN.")

@@ -1,0 +1,1 @@
+"""What acquisition and analysis programs write: one module for each kind of file or folder."""
