@@ -16,6 +16,7 @@ NAMES = (
     "noise",
     "ranking",
     "reading",
+    "formats",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from shapemetrics.sources.encoding import CERTAIN, table_encoding
+from shapemetrics.sources.files import unpacked_end
+from shapemetrics.sources.options import Limits
 from shapemetrics.sources.registry import claimed_format
 from shapemetrics.sources.tables.reader import TEXT_TABLES
 from shapemetrics.support.errors import InputError, listing
@@ -35,6 +37,7 @@ def warn_of_guesses(
             with suppress(InputError, OSError, RuntimeError):
                 path = Path(name).expanduser()
                 if claimed_format(path) in TEXT_TABLES:
+                    unpacked_end(path, Limits())
                     guessed[table_encoding(path, stated, companion=companion)].append(str(path))
     for encoding, paths in guessed.items():
         if encoding not in known:

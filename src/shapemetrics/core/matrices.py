@@ -149,15 +149,15 @@ def checked(data: ReadyMade) -> ReadyMade:
     """The matrix, made exactly symmetric in place, unless it has gaps or cannot be what it is said to be."""
     matrix, (holds, _, eps) = data.matrix, contents(data)
     check_finite(matrix, "matrix", remedy="Leave those stimuli out, as --missing drop-stimuli (missing=) does.")
-    slack, gaps = max(8 * eps, _SLACK) * np.abs(matrix).max(), np.abs(matrix - matrix.T)
-    if gaps.max() > slack:
-        i, j = np.unravel_index(gaps.argmax(), gaps.shape)
-        raise InputError(
-            f"The matrix is not symmetric: row {i}, column {j} (counting from 0) holds {matrix[i, j]:g}, and its "
-            f"mirror image {matrix[j, i]:g}. If it holds responses, read it as such; if not, average it with its "
-            "transpose."
-        )
-    if gaps.any():
+    slack = max(8 * eps, _SLACK) * max(matrix.max(), -matrix.min())
+    if not np.array_equal(matrix, matrix.T):
+        i, j = np.unravel_index(np.abs(matrix - matrix.T).argmax(), matrix.shape)
+        if abs(matrix[i, j] - matrix[j, i]) > slack:
+            raise InputError(
+                f"The matrix is not symmetric: row {i}, column {j} (counting from 0) holds {matrix[i, j]:g}, and its "
+                f"mirror image {matrix[j, i]:g}. If it holds responses, read it as such; if not, average it with its "
+                "transpose."
+            )
         data.matrix = matrix = (matrix + matrix.T) / 2
     if holds != "gram":
         if np.abs(diagonal := matrix.diagonal()).max() > slack:
@@ -192,11 +192,11 @@ def stimuli_in(shape: Shape, holds: Holds) -> int:
 def _square(values: Array, count: int, holds: Holds) -> Array:
     """A new square array. A triangle that is all 0 or all NaN is the mirror image of the other."""
     upper = ~np.tri(count, dtype=bool)
-    if values.shape == upper.shape:
-        matrix = np.array(values, order="C")
-    else:
+    if values.shape != upper.shape:
         matrix = np.zeros(upper.shape)
-        matrix[upper] = values.ravel()
+        matrix[upper] = matrix.T[upper] = values.ravel()
+        return matrix
+    matrix = np.array(values, order="C")
     for side in (matrix.T, matrix):
         own = side[upper]
         if np.isnan(own).all() or not (own.any() or np.isnan(side.T[upper]).all()):

@@ -2,7 +2,8 @@
 
 import copy
 import unicodedata
-from collections.abc import Mapping, Sequence, Set
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -80,7 +81,7 @@ class Trials:
             self.stimuli = self._rows.labels or ()
             note_lookalikes(self.stimuli)
             index = {label: k for k, label in enumerate(self.stimuli)}
-            codes = np.array([index[label] for label in labels or ()])
+            codes = np.array(list(map(index.__getitem__, labels or ())))
 
         run_cells = None if runs is None else _run_cells(runs, responses, values)
         real: Array = np.ones(codes.shape, dtype=bool)
@@ -96,7 +97,7 @@ class Trials:
         if run_cells is not None:
             run_cells[~real] = "padding"
             self.runs = np.array(_labelled(run_cells, "run")).reshape(real.shape)[real]
-            note_lookalikes(in_order(set(self.runs.tolist())), what="runs")
+            note_lookalikes(self.runs.tolist(), what="runs")
         if check:
             _require_repeats(self)
 
@@ -283,14 +284,21 @@ def rows_of_conditions(conditions: Sequence[str], groups: Labels | None = None) 
     return replace(Rows.labelled(labels, of_means), sorted_by_us=labels != first_seen)
 
 
-def note_lookalikes(conditions: Sequence[str], label: str | None = None, what: str = "conditions") -> None:
+def note_lookalikes(conditions: Iterable[str], label: str | None = None, what: str = "conditions") -> None:
     """Warn of distinct conditions, or other categories, that are probably one, typed in two ways."""
-    alike: dict[str, list[str]] = {}
-    for condition in conditions:
-        plain = unicodedata.normalize("NFKC", condition).casefold()
-        visible = "".join(sign for sign in plain if sign.isprintable() and not sign.isspace())
-        alike.setdefault(visible.rstrip("."), []).append(condition)
-    if twins := [spellings for spellings in alike.values() if len(spellings) > 1]:
+    distinct = list(set(conditions))
+    joined = "".join(distinct)
+    if joined.isascii() and joined.isprintable():
+        keys = "\n".join(distinct).lower().replace(" ", "").split("\n")
+    else:
+        plain = (unicodedata.normalize("NFKC", condition).casefold() for condition in distinct)
+        keys = ["".join(sign for sign in text if sign.isprintable() and not sign.isspace()) for text in plain]
+    keys = [key.rstrip(".") for key in keys]
+    if len(set(keys)) < len(distinct):
+        key_of, alike = dict(zip(distinct, keys, strict=True)), defaultdict(list)
+        for condition in in_order(set(distinct)):
+            alike[key_of[condition]].append(condition)
+        twins = [spellings for spellings in alike.values() if len(spellings) > 1]
         shown = "; ".join(" and ".join(map(ascii, spellings[:3])) for spellings in twins[:3])
         note(
             f"Some {what} differ only in case, spacing or Unicode form, and were kept apart: "

@@ -2,6 +2,7 @@
 
 import errno
 import gzip
+import io
 import sys
 import threading
 import traceback
@@ -9,7 +10,7 @@ from collections.abc import Callable, Container, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, NamedTuple, TypeVar, cast
 
 from cachetools import Cache, LRUCache
 
@@ -50,6 +51,8 @@ _DAMAGE_IN: dict[str, tuple[type[Exception], ...]] = {
     "PIL.PngImagePlugin": (SyntaxError,),
 }
 
+# A gzip file that unpacks to no more than this is kept in memory, since a table is gone through several times.
+_MOST_UNPACKED = 256_000_000
 # The bytes cached besides the largest item, which may have any size because it is the dearest to parse again.
 _CACHE_BYTES = 64_000_000
 # From (path, the file's state on disk, name) to (value, bytes).
@@ -112,25 +115,45 @@ def reading(path: object) -> Iterator[None]:
         raise naming_file(_explain(error)) from error
 
 
+class _Unpacked(NamedTuple):
+    size: int
+    # All of it if it is short, and otherwise its last bytes.
+    content: bytes
+
+
+def _unpacked(path: Path, limits: Limits) -> _Unpacked:
+    """The size that a gzip file declares is that of its last member, modulo 4 GB, so its bytes are counted."""
+
+    def unpack() -> _Unpacked:
+        size, chunks = 0, list[bytes]()
+        with gzip.open(path) as file:
+            while chunk := file.read(1 << 22):
+                size += len(chunk)
+                limits.check_size(size, "Unpacking only a part of it")
+                chunks = [*chunks[-1:], chunk] if size > _MOST_UNPACKED else [*chunks, chunk]
+        return _Unpacked(size, b"".join(chunks))
+
+    return cached(path.absolute(), "gzip", unpack, lambda found: len(found.content))
+
+
 def open_unpacked(path: Path) -> IO[bytes]:
-    """A file's bytes, which are unpacked if its name ends in .gz."""
-    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+    """A file's bytes, which are unpacked if its name ends in .gz. `unpacked_end` must have passed it."""
+    if path.suffix.lower() != ".gz":
+        return path.open("rb")
+    size, content = _unpacked(path, Limits(sys.maxsize))
+    return io.BytesIO(content) if size == len(content) else cast(IO[bytes], gzip.open(path))
 
 
 def unpacked_end(path: Path, limits: Limits) -> bytes:
     """The last bytes that `open_unpacked` gives, once all of them have been held against the limits."""
-    with path.open("rb") as file:
-        file.seek(max((size := path.stat().st_size) - 4, 0))
-        end = file.read()
     if path.suffix.lower() == ".gz":
-        size = 0
-        # The size that a gzip file declares is that of its last member, modulo 4 GB, so the bytes are counted.
-        with gzip.open(path) as unpacked:
-            while chunk := unpacked.read(1 << 22):
-                size, end = size + len(chunk), (end + chunk[-4:])[-4:]
-                limits.check_size(size, "Unpacking only a part of it")
+        size, end = _unpacked(path, limits)
+    else:
+        with path.open("rb") as file:
+            file.seek(max((size := path.stat().st_size) - 4, 0))
+            end = file.read()
     limits.admit(size, "Its contents")
-    return end
+    return end[-4:]
 
 
 def damaged(evidence: str) -> InputError:

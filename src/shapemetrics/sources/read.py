@@ -15,7 +15,7 @@ from shapemetrics.core.labels import label_text, unique_labels
 from shapemetrics.core.matrices import Holds
 from shapemetrics.core.representation import without_ids
 from shapemetrics.core.rows import Labels
-from shapemetrics.core.trials import in_order, note_lookalikes
+from shapemetrics.core.trials import note_lookalikes
 from shapemetrics.sources.choice import apply_choice
 from shapemetrics.sources.conditions import labels_from
 from shapemetrics.sources.events.windows import as_frames, cut_traces
@@ -199,7 +199,7 @@ def files_and_options(
             found[f"{noun}s"] = value
         elif isinstance(value, Path):
             found[f"{noun}_labels"] = labels = labels_in_file(value, options, noun)
-            note_lookalikes(in_order(set(labels)), value.name, f"{noun}s")
+            note_lookalikes(labels, value.name, f"{noun}s")
         else:
             found[f"{noun}_labels"] = labels_from(value, f"{noun}s", noun)
     return files, replace(options, **found), passed

@@ -1,4 +1,5 @@
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from shapemetrics import InputError, ShapeWarning
+from shapemetrics.sources import files
 from shapemetrics.sources.read import read
+from shapemetrics.sources.tables import wide
 from tests.sources.helpers import read_one
 from tests.sources.tables.helpers import ODOURS, write
 
@@ -69,3 +72,41 @@ def test_nan_that_was_saved_as_blanks(X, place, message):
     pd.DataFrame(X).to_csv("x.csv", index=False, header=False)
     with pytest.warns(ShapeWarning, match=message):
         read("x.csv")
+
+
+ROWS = 'a,0.5,1\nb, -2e-3 ,3.25\n"c, d",0.1234567890123456789,4.5\ne,7.5,8\n'
+
+
+@pytest.mark.filterwarnings("ignore::shapemetrics.ShapeWarning")
+@pytest.mark.parametrize(
+    ("text", "quick"),
+    [
+        (f"odor,n1,n2\n{ROWS}", True),
+        (f"Title\n\nodor,n1,n2\n{ROWS}\n\n".replace("\n", "\r\n"), True),
+        (f"odor,n1,n2\n{ROWS}".replace("\n", "\r"), True),
+        (f"odor,n1,n2\n{ROWS}NA,1,2\n", False),
+        (f"odor,n1,n2\n{ROWS}odor,n1,n2\nf,1,2\n", False),
+        (f"odor,0,1\n{ROWS}odor,0,1\nf,1,2\n", False),
+        (f"odor,n1,n2\n{ROWS}\nf,1,2\n", False),
+        (f"odor,n1,n2\n{ROWS}# remark\nf,1,2\n", False),
+        (f"odor,n1,n2\n{ROWS}f,1_0,2\n", False),
+        (f"odor,n1,n2\n{ROWS}f,1,2,3\n", False),
+        (f"odor,n1,n2\n{ROWS}f,1\n", False),
+        (f"odor,n1,n2\n{ROWS}f,inf,1\n", False),
+        (f"odor,n1,n2\n{ROWS},1,1\n", False),
+    ],
+)
+def test_the_quick_parser_of_long_files_agrees_or_declines(monkeypatch, text, quick):
+    def outcome():
+        try:
+            return read_one("x.csv").to_dict()
+        except InputError as error:
+            return str(error)
+
+    Path("x.csv").write_bytes(text.encode())
+    expected, plain, used = outcome(), wide._plain_text, []  # noqa: SLF001
+    monkeypatch.setattr(wide, "_WORTH_PANDAS", 0)
+    monkeypatch.setattr(wide, "_plain_text", lambda *arguments: used.append(plain(*arguments)) or used[-1])
+    files.forget()
+    assert outcome() == expected
+    assert any(used) == quick

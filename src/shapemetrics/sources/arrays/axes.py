@@ -143,7 +143,8 @@ class Arrangement:
         """The condition of each row, once time and repeats are both folded into the rows."""
         assert self.labels is not None
         labels = in_bins(self.labels, self._size("time")) if "time" in self.axes else self.labels
-        return tuple(label for label in labels for _ in range(self._size("repeat")))
+        repeats = range(self._size("repeat"))
+        return tuple(label for label in labels for _ in repeats) if len(repeats) > 1 else labels
 
     def _rows(self) -> Rows:
         """The rows once time is folded into them, where there are no conditions."""

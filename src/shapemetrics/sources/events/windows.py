@@ -55,6 +55,16 @@ class Windows:
             counts[:, unit] = count_spikes(spikes, self.edges).ravel()
         return make_trials(counts, self.conditions, self.runs, self.time_levels, self.gaps)
 
+    def pooled_counts(self, ticks: Array, rate: float, owners: Array, units: Array) -> Trials:
+        """From the spikes of all units in the order of time: each one's tick of a clock, and the number of its unit."""
+        counts, size = self._empty(len(units)), int(units.max()) + 1
+        # In the ticks' own type, or all of them would be converted.
+        most = np.iinfo(ticks.dtype).max if ticks.dtype.itemsize < 8 and ticks.dtype.kind != "f" else 2**62
+        bounds = np.searchsorted(ticks, np.ceil(self.edges * rate).clip(0, most).astype(ticks.dtype))
+        for row, start, stop in zip(counts, bounds[:, :-1].flat, bounds[:, 1:].flat, strict=True):
+            row[:] = np.bincount(owners[start:stop].astype(np.intp), minlength=size)[units]
+        return make_trials(counts, self.conditions, self.runs, self.time_levels, self.gaps)
+
     def frame_means(self, frames: Callable[[int, int], Array], clock: Array, neurons: int) -> Trials:
         """`frames(start, stop)` gives those frames × neurons, and `clock` has the time of each frame."""
         means, bins = self._empty(neurons), self.edges.shape[1] - 1
@@ -189,14 +199,21 @@ def _usual(table: FilteredTable, keys: tuple[str, ...]) -> str | None:
 def trial_labels(table: FilteredTable, names: str | None, given: Labels | None, noun: str) -> list[str]:
     """Every trial's condition or run, from the columns with these names or as given. It is '' where there is none."""
     if given is None:
-        factors = [map(text_or_none, table.column(name.strip())) for name in str(names).split(",")]
-        return ["" if None in row else "/".join(map(str, row)) for row in zip(*factors, strict=True)]
+        factors = [_texts(table.column(name.strip())) for name in str(names).split(",")]
+        return factors[0] if len(factors) == 1 else ["/".join(row) * all(row) for row in zip(*factors, strict=True)]
     if len(given) != len(table.kept):
         raise InputError(
             f"It has {counted(len(table.kept), 'trial')}, but there are {counted(len(given), noun)}. Give one label "
             f"for each row of {table.name!r}, whether or not it passes the filters."
         )
     return list(given)
+
+
+def _texts(column: Array) -> list[str]:
+    """Labels repeat, so each distinct one is converted once."""
+    values = list(column) if column.dtype.kind not in "OU" else column.tolist()
+    texts = {value: text_or_none(value) or "" for value in set(values)}
+    return [texts[value] for value in values]
 
 
 def runs_in_use(runs: list[str], rows: Array) -> Labels:

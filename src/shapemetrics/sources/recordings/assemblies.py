@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,7 @@ _ZARR_FILES = ("zarr.json", ".zarray", ".zgroup")
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path, without: tuple[str, ...] = ()) -> Iterator[Any]:
     """The dataset, of which nothing is loaded yet. Fill values and scale factors apply, and times stay numbers."""
     xarray = import_extra("xarray", "netcdf", "Reading netCDF or Zarr")
     engine, more = "zarr", {"consolidated": False}
@@ -54,7 +54,10 @@ def _opened(path: Path) -> Iterator[Any]:
             engine, more = "scipy" if file.read(3) == b"CDF" else "h5netcdf", {}
     import_extra(engine, "netcdf", "Reading netCDF or Zarr")
     lazy = {"cache": False, "create_default_indexes": False, "decode_times": False, "decode_timedelta": False}
-    with ignoring_warnings(), xarray.open_dataset(path, engine=engine, **lazy, **more) as dataset:
+    with (
+        ignoring_warnings(),
+        xarray.open_dataset(path, engine=engine, drop_variables=without, **lazy, **more) as dataset,
+    ):
         yield dataset
 
 
@@ -65,6 +68,8 @@ class _Part:
     path: Path
     variable: str
     stored: tuple[int, ...]
+    # The other variables, which xarray would take time to decode.
+    others: tuple[str, ...]
     # By dimension: a position, which takes that dimension away, or several.
     picked: dict[str, int | Array]
     arrangement: Arrangement | MatrixArrangement
@@ -73,7 +78,7 @@ class _Part:
     def __call__(self) -> Any:
         if self.path.is_dir():
             _check_store(self.path, self.limits)
-        with _opened(self.path) as dataset:
+        with _opened(self.path, self.others) as dataset:
             array = dataset.variables.get(self.variable)
             if array is None or array.shape != self.stored:
                 raise InputError("It has changed since it was listed. Read it again.")
@@ -159,6 +164,7 @@ def _axis_called(name: str) -> str | None:
 def _table(dataset: Any, dimension: str | None, noun: str, limits: Limits) -> FilteredTable:
     """The coordinates, and other vectors, along one dimension."""
 
+    @cache
     def read(name: str) -> Array:
         limits.admit(dataset.variables[name].nbytes, f"Its coordinate {name!r}")
         return dataset.variables[name].values
@@ -185,7 +191,7 @@ def _list_variable(label: str, path: Path, dataset: Any, variable: str, options:
     picked |= {where["stimulus"]: order} if "stimulus" in where and not options.of_matrices else {}
     networks = range(array.sizes[where["network"]]) if "network" in where else [None]
     limits.check_count(len(networks))
-    listed = []
+    listed, others = [], tuple(name for name in dataset.variables if name != variable)
     for network in networks:
         for name, mine in neurons.parts(label if network is None else f"{label}/{network}", areas):
             own = picked | ({where["neuron"]: np.flatnonzero(mine)} if "neuron" in where else {})
@@ -198,7 +204,7 @@ def _list_variable(label: str, path: Path, dataset: Any, variable: str, options:
                 arrangement = MatrixArrangement.of(options.holds, shape, rows if len(shape) == 2 else Rows(), options)
             else:
                 arrangement = Arrangement.of(tuple(axes[one] for one in left), shape, conditions, rows, runs, options)
-            loader = _Part(path, variable, array.shape, own, arrangement, limits)
+            loader = _Part(path, variable, array.shape, others, own, arrangement, limits)
             facts = [
                 repr(variable) * (variable != _NAMELESS),
                 array.dtype.name,
@@ -216,27 +222,40 @@ def _stimuli(trials: FilteredTable, options: Options) -> tuple[Rows, Labels | No
     the repeats of different stimuli go by that order.
     """
     names = options.conditions
-    if names is None and options.condition_labels is None:
+    if names is None and options.condition_labels is None and (names := _repeated_id(trials, options)) is None:
         order = np.flatnonzero(trials.kept)
         columns = {name: label_table(trials.column(name)[order]) for name in trials.columns}
-        own = tuple(map(label_text, columns.pop(trials.name, ())))
-        rows = rows_from_coordinates(columns)
+        own, rows = tuple(map(label_text, columns.pop(trials.name, ()))), rows_from_coordinates(columns)
         if own and not is_count(own):
-            columns[trials.name] = np.array(own)
             rows = Rows((*Rows.labelled(own).ids, *rows.ids), rows.groups)
-        ids = [name for name in columns if STIMULUS_NAME.fullmatch(name)]
-        finest = max(ids, key=lambda name: (len(set(columns[name])), name.endswith("id")), default="")
-        within = [name for name in columns if is_within_stimulus(name)]
-        repeated = bool(finest) and len(set(columns[finest])) < len(order) and (within or finest.endswith("id"))
-        if not repeated or any(map(MOMENT.fullmatch, within)) or options.of_matrices:
-            return rows, None, order, ""
-        names = finest
+        return rows, None, order, ""
     labels = trial_labels(trials, names, options.condition_labels, "condition")
     trials.drop(np.array([not one for one in labels]), "with no condition")
     order = np.flatnonzero(trials.kept)
     if repetition := next((name for name in trials.columns if name_key(name) in REPEAT), None):
         order = order[np.argsort(trials.column(repetition)[order], kind="stable")]
-    return Rows(), tuple(labels[k] for k in order), order, f"conditions {names!r}" if names else "conditions as given"
+    return (
+        Rows(),
+        tuple(labels[k] for k in order.tolist()),
+        order,
+        f"conditions {names!r}" if names else "conditions as given",
+    )
+
+
+def _repeated_id(trials: FilteredTable, options: Options) -> str | None:
+    """The coordinate that names the stimuli, if the rows are trials of them.
+
+    An 'odour' may recur at several concentrations, each a stimulus. An 'odour_id', or one beside a repeat, does not.
+    """
+    counts = {
+        name: len(set(trials.column(name)[trials.kept].tolist()))
+        for name in trials.columns
+        if STIMULUS_NAME.fullmatch(name)
+    }
+    finest = max(counts, key=lambda name: (counts[name], name.endswith("id")), default="")
+    within = [name for name in trials.columns if is_within_stimulus(name)]
+    repeated = finest and counts[finest] < trials.kept.sum() and (within or finest.endswith("id"))
+    return finest if repeated and not any(map(MOMENT.fullmatch, within)) and not options.of_matrices else None
 
 
 def _runs(

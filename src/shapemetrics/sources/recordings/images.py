@@ -147,18 +147,11 @@ class _Surface(_Image):
 
 class _Grayordinates(_Image):
     def __init__(self, image: Any, limits: Limits) -> None:
-        from nibabel import cifti2
-
         self.image, self.limits = image, limits
-        self.series, self.brain = (image.header.get_axis(k) for k in (0, len(image.shape) - 1))
-        of_maps = isinstance(self.series, cifti2.SeriesAxis | cifti2.ScalarAxis | cifti2.LabelAxis)
-        if (
-            len(image.shape) != 2
-            or not of_maps
-            or not isinstance(self.brain, cifti2.BrainModelAxis | cifti2.ParcelsAxis)
-        ):
+        kinds = [image.header.get_index_map(k).indices_map_to_data_type.rpartition("_")[2] for k in range(image.ndim)]
+        if len(kinds) != 2 or kinds[0] not in ("SERIES", "SCALARS", "LABELS") or kinds[1] not in ("MODELS", "PARCELS"):
             raise InputError("It holds connectivity, and no series of maps. Name a .dtseries.nii or .dscalar.nii file.")
-        self.noun = "parcel" if isinstance(self.brain, cifti2.ParcelsAxis) else "grayordinate"
+        self.series, self.noun = image.header.get_axis(0), "parcel" if kinds[1] == "PARCELS" else "grayordinate"
         self.plural = f"{self.noun}s"
         self.maps, self.places = image.shape
         if getattr(self.series, "unit", "") == "SECOND" and self.series.step > 0:
@@ -171,7 +164,7 @@ class _Grayordinates(_Image):
 
     def places_of(self, mask: "_Grayordinates") -> Array:
         """An atlas may cover fewer structures than the image does, such as the cortex alone."""
-        ours, theirs = self.brain, mask.brain
+        ours, theirs = (one.image.header.get_axis(1) for one in (self, mask))
         if "parcel" in (self.noun, mask.noun):
             if self.noun != mask.noun or ours != theirs:
                 raise InputError("It and the mask do not have the same parcels. Give --mask (mask=) one that has.")

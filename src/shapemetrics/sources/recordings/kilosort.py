@@ -12,9 +12,8 @@ import numpy as np
 
 from shapemetrics.core.trials import Trials
 from shapemetrics.sources.arrays.numpy_files import mapped_npy
-from shapemetrics.sources.events.clock import check_clocks
 from shapemetrics.sources.events.windows import Events, Windows
-from shapemetrics.sources.files import cached, reading
+from shapemetrics.sources.files import cached, damaged, reading
 from shapemetrics.sources.filters import FilteredTable, mentions, note_dropped, text_or_none
 from shapemetrics.sources.format import Format, LabelledEntry
 from shapemetrics.sources.options import Dialect, Limits, Options
@@ -25,14 +24,15 @@ from shapemetrics.support.types import Array
 _RATE = re.compile(r"^sample_rate\s*=\s*([^#\r\n]*)", re.MULTILINE)
 # A silence of all clusters that is this many times their mean interval means that nothing was being recorded.
 _SILENCE = 50
+_MOST_CLUSTERS = 10**7
 
 
 class _Spikes(NamedTuple):
-    """All spikes in seconds, cluster by cluster, with the id of each cluster and where its spikes start and stop."""
+    """The sample and the cluster of every spike, in the order of time, and the clusters that have any."""
 
-    times: Array
+    ticks: Array
+    owners: Array
     clusters: Array
-    spans: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,39 +43,38 @@ class _SpikeCounter:
     windows: Windows
 
     def __call__(self) -> Trials:
-        spikes = _spikes(self.folder, self.rate, self.windows.limits)
-        if not (mine := np.isin(spikes.clusters, self.clusters)).sum() == len(self.clusters):
+        spikes = _spikes(self.folder, self.windows.limits)
+        if not np.isin(self.clusters, spikes.clusters).all():
             raise InputError("Its clusters have changed since it was listed. Read it again.")
-        return self.windows.spike_counts((spikes.times[a:b] for a, b in spikes.spans[mine]), len(self.clusters))
+        return self.windows.pooled_counts(spikes.ticks, self.rate, spikes.owners, self.clusters)
 
 
-def _spikes(folder: Path, rate: float, limits: Limits) -> _Spikes:
+def _spikes(folder: Path, limits: Limits) -> _Spikes:
     # Phy rewrites spike_clusters.npy as clusters are merged and split. Before that, it may not exist.
     of_clusters = folder / "spike_clusters.npy"
     of_clusters = of_clusters if of_clusters.exists() else folder / "spike_templates.npy"
+    ticks, owners = (mapped_npy(path).reshape(-1) for path in (folder / "spike_times.npy", of_clusters))
+    if len(ticks) != len(owners) or not len(ticks):
+        raise InputError(
+            f"It has {counted(len(ticks), 'spike time')}, and {len(owners):,} entries in {of_clusters.name}. "
+            "Copy both files from one sorting."
+        )
+    limits.admit(8 * len(ticks), "Its spikes")
 
-    def sort() -> _Spikes:
-        ticks, owners = (mapped_npy(path).reshape(-1) for path in (folder / "spike_times.npy", of_clusters))
-        if len(ticks) != len(owners) or not len(ticks):
-            raise InputError(
-                f"It has {counted(len(ticks), 'spike time')}, and {len(owners):,} entries in {of_clusters.name}. "
-                "Copy both files from one sorting."
-            )
-        limits.admit(24 * len(ticks), "Its spikes")
-        if ticks.dtype.kind == "f" and (ticks % 1).any():
-            raise InputError("spike_times.npy holds fractions, but Kilosort's are whole samples. Restore that file.")
-        # NumPy sorts 16-bit numbers by radix, several times as fast.
-        order = np.argsort(
-            owners.astype(np.uint16) if 0 <= owners.min() <= owners.max() < 2**16 else owners, kind="stable"
-        )
-        owners = owners[order]
-        starts = np.append(0, np.flatnonzero(owners[1:] != owners[:-1]) + 1)
-        return _Spikes(
-            ticks[order] / rate, owners[starts].astype(np.int64), np.column_stack([starts, [*starts[1:], len(order)]])
-        )
+    def survey() -> tuple[Array | None, Array]:
+        """The order that sorts the spikes, if they need one, and the clusters."""
+        if any(one.dtype.kind == "f" and (one % 1).any() for one in (ticks, owners)):
+            raise InputError("Its spikes have fractions, but Kilosort's times are whole samples. Restore its files.")
+        if owners.min() < 0 or owners.max() > _MOST_CLUSTERS:
+            raise damaged(f"{of_clusters.name} has ids from {owners.min()} to {owners.max()}")
+        order = np.argsort(ticks) if (ticks[1:] < ticks[:-1]).any() else None
+        return order, np.flatnonzero(np.bincount(owners.astype(np.intp, copy=False)))
 
     state = (folder / "spike_times.npy").stat()
-    return cached(of_clusters, (rate, state.st_size, state.st_mtime_ns), sort, lambda spikes: spikes.times.nbytes)
+    order, clusters = cached(
+        of_clusters, (state.st_size, state.st_mtime_ns), survey, lambda found: getattr(found[0], "nbytes", 0)
+    )
+    return _Spikes(ticks, owners, clusters) if order is None else _Spikes(ticks[order], owners[order], clusters)
 
 
 def _sample_rate(folder: Path) -> float:
@@ -126,15 +125,13 @@ def _list_clusters(label: str, path: Path, options: Options) -> list[LabelledEnt
             **({} if options.window else {"window": "START STOP"}),
         )
     events, rate = Events.given(options), options.rate or _sample_rate(path)
-    spikes = _spikes(path, rate, options.limits)
+    spikes = _spikes(path, options.limits)
     units, windows = _clusters(path, spikes.clusters, options.limits), events.spans
     if not mentions(options.unit_filter, "quality", "group"):
         units.drop(units.column("quality") == "noise", "marked as noise")
     units.apply(options.unit_filter)
-    session = np.column_stack([windows, events.times])
-    check_clocks(label, spikes.times, spikes.spans[units.kept], windows[events.table.kept], session, options.limits)
-    first, last = spikes.times.min(), spikes.times.max()
-    silence = _SILENCE * (last - first) / len(spikes.times)
+    first, last = spikes.ticks[0] / rate, spikes.ticks[-1] / rate
+    silence = _SILENCE * (last - first) / len(spikes.ticks)
     unrecorded = (windows[:, 0] > last + silence) | (windows[:, 1] < first - silence) | (windows[:, 0] < 0)
     events.table.drop(unrecorded, f"outside the recording, whose spikes run from {first:g} to {last:g} s")
     note_dropped(label, events.table, units)

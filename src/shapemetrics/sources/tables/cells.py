@@ -119,6 +119,13 @@ def find_decimal(cells: Iterable[tuple[int, str]], separator: str | None, remedy
 
 def as_labels(cells: Sequence[str], decimal: str) -> list[str]:
     """Cells as labels, in which 0,50 and 0.5 are one label whichever program wrote them, but 007 is not 7."""
+    # Most labels have nothing that either step below would change.
+    if (
+        (joined := "".join(cells)).isascii()
+        and joined.isprintable()
+        and not any(sign in joined for sign in f"'={decimal}")
+    ):
+        return list(map(str, cells))
     texts = {cell: clean(cell) for cell in set(cells)}
     plain = {}
     for text in texts.values():
@@ -127,6 +134,11 @@ def as_labels(cells: Sequence[str], decimal: str) -> list[str]:
     if len(set(plain.values())) < len(plain):  # Such as the sections 1.1 and 1.10.
         return [texts[cell] for cell in cells]
     return [plain[texts[cell]] for cell in cells]
+
+
+def lacks_labels(cells: Iterable[str]) -> bool:
+    """Whether any cell is empty, or says that its label is missing."""
+    return not {"", *NO_LABEL}.isdisjoint(map(str.lower, cells))
 
 
 def check_value(cell: str, decimal: str, place: str, padded: bool) -> None:

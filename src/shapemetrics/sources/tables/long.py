@@ -13,7 +13,16 @@ from shapemetrics.core.trials import in_order, note_lookalikes
 from shapemetrics.sources.conditions import EACH_REPEAT
 from shapemetrics.sources.format import Columns
 from shapemetrics.sources.options import Options
-from shapemetrics.sources.tables.cells import NO_LABEL, as_labels, cell_key, check_value, clean, find_decimal, number
+from shapemetrics.sources.tables.cells import (
+    NO_LABEL,
+    as_labels,
+    cell_key,
+    check_value,
+    clean,
+    find_decimal,
+    lacks_labels,
+    number,
+)
 from shapemetrics.sources.tables.columns import column_named, columns_named
 from shapemetrics.sources.tables.sheets import Row, coded_column, finite_numbers
 from shapemetrics.sources.tables.table import Grid, Table
@@ -165,7 +174,7 @@ def _typed(frame: Any, roles: Roles, gaps: bool) -> Parsed | None:
     if frame is None or not len(frame) or (values := finite_numbers(frame.iloc[:, roles["value"]], gaps=gaps)) is None:
         return None
     coded = {k: coded_column(frame.iloc[:, k]) for role, columns in roles.items() if role != "value" for k in columns}
-    if any(not text or text.lower() in NO_LABEL for _, texts in coded.values() for text in texts):
+    if any(lacks_labels(texts) for _, texts in coded.values()):
         return None
     seen, codes = {k: texts for k, (_, texts) in coded.items()}, {k: own for k, (own, _) in coded.items()}
     return np.arange(len(frame)) + 2, values[:, 0], seen, codes

@@ -8,7 +8,7 @@ from typing import Any
 
 from shapemetrics.core.columns import COUNTER, LEADING, STIMULUS
 from shapemetrics.core.rows import Labels
-from shapemetrics.core.trials import in_order, note_lookalikes
+from shapemetrics.core.trials import note_lookalikes
 from shapemetrics.sources.conditions import count_runs
 from shapemetrics.sources.files import cached, is_pattern
 from shapemetrics.sources.format import GZIP_START, ZIP_START, Format, LabelledEntry, Signature
@@ -87,9 +87,9 @@ def _read(sheet: Sheet, options: Options) -> list[Table]:
             place = "" if sheet.name is None else f"In the sheet {sheet.name!r}: "
             raise type(error)(" ".join([f"{place}{error}", *(message for message, _ in notes)])) from error
         if long is None:
-            note_lookalikes(in_order(set(tables[0].groups or tables[0].rows or ())))
+            note_lookalikes(tables[0].groups or tables[0].rows or ())
         if options.runs:
-            note_lookalikes(in_order({run for table in tables for run in table.runs or ()}), what="runs")
+            note_lookalikes((run for table in tables for run in table.runs or ()), what="runs")
     return [replace(table, notes=(*sheet.notes, *(message for message, _ in notes))) for table in tables]
 
 

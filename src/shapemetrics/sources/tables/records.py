@@ -63,7 +63,7 @@ def typed_column(name: str, k: int, chosen: list[Row], rows: list[Row], sheet: S
     if words:
         if 2 * len(words) < len(present) and not any(map(str.isdigit, words)):
             note(f"The {what} column {name!r} is read as text, because beside numbers it holds {listing(words, 3)}.")
-        note_lookalikes(sorted(set(map(cells.clean, present))), name, f"values of the {what}")
+        note_lookalikes(map(cells.clean, present), name, f"values of the {what}")
         return [None if cell is None else cells.clean(cell) for cell in texts]
     decimal = _decimal(k, rows, sheet)
     values: dict[str | None, float | None] = {None: None}

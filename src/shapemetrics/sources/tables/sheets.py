@@ -65,6 +65,9 @@ class Sheet:
     open_ended: bool = False
     # For a table whose columns have types: the data frame whose header is line 1, and whose rows follow.
     frame: Any = None
+    # For text: each call goes through its lines, from the top. `size` counts the bytes of its file.
+    lines: Callable[[], Iterator[str]] | None = None
+    size: int = 0
 
     def head(self) -> list[Row]:
         """Enough rows to show how the table is laid out."""
@@ -124,7 +127,11 @@ def open_sheets(
     quoted_header = len(sample) > 1 and not any(line.strip().endswith('"') for line in sample[1:])
     quoted_header = quoted_header and all(re.fullmatch(r'"[^"]*"', cell) for cell in sample[0].strip().split(separator))
     description = f"{encoding}, {_SEPARATORS.get(separator, repr(separator))}-separated"
-    return [Sheet(rows, description, None, separator, quoted_header, notes, open_ended)]
+    return [
+        Sheet(
+            rows, description, None, separator, quoted_header, notes, open_ended, lines=lines, size=path.stat().st_size
+        )
+    ]
 
 
 def _refuse_raw_signal(path: Path) -> None:
@@ -313,6 +320,8 @@ def _as_objects(frame: Any) -> Any:
 
 def stored_text(value: object) -> str:
     """A cell of a Parquet table as text. A missing one is written out, so that its row is no blank line."""
+    if type(value) is str:
+        return value.strip()
     if type(value) is float and value == value:
         return Stored(label_text(value))
     return "NaN" if is_missing(value) else _text(label_text(value) if isinstance(value, bytes) else value)

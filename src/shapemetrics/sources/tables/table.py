@@ -149,7 +149,7 @@ class Table:
             return self.values.copy()
         import pandas as pd
 
-        frame = pd.DataFrame(self.values, index=list(self.rows), columns=self.neurons and list(self.neurons), copy=True)
+        frame = pd.DataFrame(self.values.copy("K"), list(self.rows), self.neurons and list(self.neurons), copy=False)
         frame.attrs |= {TIME_LEVELS: self.time_levels} if self.time_levels else {}
         frame.attrs[NEURON_NAMES] = "\n".join(sorted(set(map(name_pattern, self.neurons or ()))))
         return frame

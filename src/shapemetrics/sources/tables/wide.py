@@ -1,6 +1,8 @@
 """Tables with a row for each stimulus or trial and a column for each neuron, or the transpose."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -9,16 +11,29 @@ from shapemetrics.core.rows import Labels, is_count
 from shapemetrics.sources.conditions import check_count, check_runs_have_trials
 from shapemetrics.sources.format import Columns
 from shapemetrics.sources.options import Options
-from shapemetrics.sources.tables.cells import NO_LABEL, as_labels, cell_key, check_value, clean, numbers
+from shapemetrics.sources.tables.cells import (
+    NO_LABEL,
+    as_labels,
+    cell_key,
+    check_value,
+    clean,
+    lacks_labels,
+    numbers,
+)
 from shapemetrics.sources.tables.columns import check_measures, run_columns
 from shapemetrics.sources.tables.layout import Layout, are_statuses, find_layout, without_rejected
 from shapemetrics.sources.tables.sheets import Row, coded_column, finite_numbers
 from shapemetrics.sources.tables.table import Grid, Table
 from shapemetrics.support.errors import InputError, listing
-from shapemetrics.support.notes import note
+from shapemetrics.support.notes import ignoring_warnings, note
 from shapemetrics.support.types import Array
 
 _EXTREMES = ("min", "max", "n", "count", "var", "se")
+# Shorter texts, in bytes, are parsed in less time than it takes to import pandas.
+_WORTH_PANDAS = 1_000_000
+
+# Each row's line, the responses (rows × neurons), and the cells of each column of labels or runs.
+_Parsed = tuple[Sequence[int], Array, dict[int, list[str]]]
 
 
 def read_wide(grid: Grid, options: Options) -> Table:
@@ -69,18 +84,17 @@ def read_wide(grid: Grid, options: Options) -> Table:
 
 def _joined(factors: list[list[str]], decimal: str) -> Labels | None:
     """One label for each row, from the cells of these columns. None without columns."""
-    return tuple(map("/".join, zip(*(as_labels(cells, decimal) for cells in factors), strict=True))) or None
+    labels = [as_labels(cells, decimal) for cells in factors]
+    return tuple(labels[0] if len(labels) == 1 else map("/".join, zip(*labels, strict=True))) or None
 
 
-def _parse(
-    grid: Grid, layout: Layout, of_runs: list[int], options: Options
-) -> tuple[Sequence[int], Array, dict[int, list[str]]]:
-    """Each row's line, the responses (rows × neurons), and the cells of each column of labels or runs."""
+def _parse(grid: Grid, layout: Layout, of_runs: list[int], options: Options) -> _Parsed:
     first, last = layout.values[0], layout.values[-1]
     together = last - first + 1 == len(layout.values)
     padded = options.keep_gaps or (options.nan_padded and bool(options.conditions or options.condition_labels))
-    if typed := _typed(grid, layout, of_runs, padded):
-        return typed
+    if quick := (_plain_text if grid.sheet.frame is None else _typed)(grid, layout, of_runs, padded):
+        options.limits.check_size(8 * quick[1].size, "Its table")
+        return quick
     lines, rows = [], []
     factors: dict[int, list[str]] = {k: [] for k in (*layout.labels, *of_runs)}
     for row in grid.body(layout.first_line, layout.recurring, layout.width):
@@ -105,15 +119,13 @@ def _parse(
     return lines, np.array(rows), factors
 
 
-def _typed(
-    grid: Grid, layout: Layout, of_runs: list[int], gaps: bool
-) -> tuple[Sequence[int], Array, dict[int, list[str]]] | None:
-    """The same from typed columns, without going through their text. None if there are none, or anything is amiss."""
+def _typed(grid: Grid, layout: Layout, of_runs: list[int], gaps: bool) -> _Parsed | None:
+    """The same from typed columns, without going through their text. None if anything is amiss."""
     frame = grid.sheet.frame
-    if frame is None or layout.first_line != 2 or grid.margin:
+    if layout.first_line != 2 or grid.margin:
         return None
     coded = {k: coded_column(frame.iloc[:, k]) for k in (*layout.labels, *of_runs)}
-    if any(not text or text.lower() in NO_LABEL for _, texts in coded.values() for text in texts):
+    if any(lacks_labels(texts) for _, texts in coded.values()):
         return None
     if (values := finite_numbers(frame.iloc[:, layout.values], gaps=gaps)) is None:
         return None
@@ -122,6 +134,48 @@ def _typed(
         values,
         {k: [texts[code] for code in codes.tolist()] for k, (codes, texts) in coded.items()},
     )
+
+
+class _Lines(io.TextIOBase):
+    """Lines as the file that pandas reads, without the blank ones. `count` runs up to the last that was not blank."""
+
+    def __init__(self, lines: Iterator[str]) -> None:
+        self._lines, self.count = ((k, line) for k, line in enumerate(lines, start=1) if line.strip("\r\n")), 0
+
+    def read(self, size: int | None = -1) -> str:
+        some = list(islice(self._lines, 64))
+        self.count = some[-1][0] if some else self.count
+        return "".join(line for _, line in some)
+
+
+def _plain_text(grid: Grid, layout: Layout, of_runs: list[int], gaps: bool) -> _Parsed | None:
+    """The same by pandas, which is several times as fast. None unless every line is a full row of plain cells."""
+    sheet = grid.sheet
+    if sheet.lines is None or sheet.size < _WORTH_PANDAS or not str(sheet.separator).isascii():
+        return None
+    if sheet.separator == " " or layout.decimal != "." or grid.margin or layout.empty:
+        return None
+    import pandas as pd
+
+    lines = _Lines(islice(sheet.lines(), layout.first_line - 1, None))
+    types = dict.fromkeys(range(layout.width), object) | dict.fromkeys(layout.values, float)
+    how = {"header": None, "na_filter": False, "skipinitialspace": True, "float_precision": "round_trip"}
+    try:
+        with ignoring_warnings():
+            frame = pd.read_csv(lines, sep=sheet.separator, dtype=types, **how)
+    except ValueError:
+        return None
+    if (
+        frame.shape != (lines.count, layout.width)
+        or (values := finite_numbers(frame[layout.values], gaps=gaps)) is None
+    ):
+        return None
+    # A header that recurs stops the parser, unless it is one of numbers.
+    if layout.recurring and (values == numbers([layout.recurring[k] for k in layout.values], ".")).all(axis=1).any():
+        return None
+    factors = {k: list(map(str.strip, frame[k].tolist())) for k in (*layout.labels, *of_runs)}
+    lines_read = range(layout.first_line, layout.first_line + lines.count)
+    return None if any(map(lacks_labels, factors.values())) else (lines_read, values, factors)
 
 
 def _neurons_in_rows(values: Array, factors: list[list[str]], options: Options) -> tuple[Array, list[list[str]]]:
