@@ -15,6 +15,7 @@ NAMES = (
     "coverage",
     "noise",
     "ranking",
+    "preprocess",
     "reading",
     "formats",
 )

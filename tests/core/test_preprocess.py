@@ -102,6 +102,7 @@ def test_noise_is_corrected_on_the_preprocessed_trials(counts, metric):
     plain = sm.rank_models(done, [by_hand(steps, X) for X in models], metric, over="both")
     assert_allclose(ranking.to_frame(), plain.to_frame(), atol=1e-6)
     assert ranking.metric.preprocess == steps
+    assert ("fitted on noisy means" in ranking.scope, "fitted on noisy means" in plain.scope) == (True, False)
 
 
 @pytest.mark.filterwarnings("ignore::shapemetrics.ShapeWarning")

@@ -13,7 +13,7 @@ from shapemetrics.analysis.noise.ranking import Ceiling, Over, Ranking
 from shapemetrics.analysis.noise.repeats import as_trials
 from shapemetrics.analysis.noise.survey import Survey, survey
 from shapemetrics.core.matching import Item
-from shapemetrics.core.metric import Metric, check_is_metric, traits_of
+from shapemetrics.core.metric import Metric, check_is_metric, split_preprocess, traits_of
 from shapemetrics.core.representation import Representation
 from shapemetrics.core.result import Details
 from shapemetrics.engine.draws import deal, require_units, root_seed, stimulus_groups, stream
@@ -199,6 +199,11 @@ def _settle(problem: Problem, over: Over, found: dict[str, Survey]) -> tuple[Pro
         ignored.append(
             f"With fewer than {FOR_NORM} repeats or runs, noise favours no model, but the distances and the ceiling "
             "still err high."
+        )
+    if trials and split_preprocess(metric)[0].fits_scales:
+        ignored.append(
+            "The scales of preprocess were fitted on noisy means, and taken as fixed. They give noisy neurons less "
+            "weight than noise-free scales would, which can favour one model. Check that the order holds without them."
         )
     for sentence in ignored:
         note(sentence)

@@ -36,6 +36,7 @@ def array_format(
     signature: Signature | None = None,
     variables: bool = True,
     cache: bool = True,
+    gives_way: bool = False,
 ) -> Format:
     """A format that stores arrays. From `opener` alone it gets lazy loading, the limits, and the options for arrays.
 
@@ -53,6 +54,7 @@ def array_format(
         options=(*["variable"] * variables, *ARRAY_OPTIONS),
         family="arrays",
         label_reader=partial(_read_labels, opener),
+        gives_way=gives_way,
     )
 
 
