@@ -42,6 +42,10 @@ class Metric(Spec, ABC):
     def __post_init__(self) -> None:
         self._set(preprocess=check_preprocess(self.preprocess))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles of earlier releases have no `preprocess`.
+        self._set(**{"preprocess": None} | state)
+
     @warns_once
     @pair_within_memory
     def distance(self, X: Any, Y: Any) -> float:

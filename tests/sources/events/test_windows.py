@@ -96,6 +96,7 @@ def test_each_recording_finds_its_own_events(recording, table, given):
         ({"events": EVENTS.assign(onset=EVENTS.onset * 1000)}, "not in frames or milliseconds"),
         ({"events": [1, 2]}, "events must be"),
         ({"event": "trial_type"}, "does not hold times"),
+        ({"events": EVENTS.assign(onset=[0.1, 1.4, "about 3", 4, 5, 6])}, "times alone, but also 'about 3'. "),
         ({"bin_width": 0.02}, "Give a longer --bin-width"),
         ({"events": "x.npy"}, "no recording beside"),
     ],

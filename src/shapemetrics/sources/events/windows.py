@@ -16,7 +16,8 @@ from shapemetrics.sources.events.clock import count_spikes, seconds
 from shapemetrics.sources.filters import FilteredTable, note_dropped, text_or_none
 from shapemetrics.sources.format import LabelledEntry
 from shapemetrics.sources.options import Gaps, Limits, Options
-from shapemetrics.support.errors import InputError, counted, lacking
+from shapemetrics.sources.tables.cells import is_number
+from shapemetrics.support.errors import InputError, counted, lacking, listing
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array
 
@@ -111,7 +112,12 @@ class Events:
         self.table, self.event, self._options, self._edges = table, event, options, bin_edges(options)
         times = table.column(event)
         if times.dtype.kind not in "iuf":
-            raise InputError(f"The column {event!r} does not hold times. Give --event (event=) one of {table.names()}.")
+            texts = (str(time) for time in times if time is not None)
+            odd = [text for text in dict.fromkeys(texts) if not is_number(text) or "inf" in text.lower()]
+            raise InputError(
+                f"The column {event!r} does not hold times alone{f', but also {listing(odd, 3)}' * bool(odd)}. Write "
+                f"each as a number of seconds, or give --event (event=) another of {table.names()}."
+            )
         self.times, self._slack = seconds(times)
         self._conditions = trial_labels(table, conditions, options.condition_labels, "condition")
         has_runs = options.runs is not None or options.run_labels is not None

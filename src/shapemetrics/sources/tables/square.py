@@ -97,8 +97,8 @@ def _split_labels(rows: list[Row], options: Options) -> tuple[list[str], list[st
         has_index = counted or any(is_text(row.cells[0]) for row in body[:2])
     header = first[-len(body) :] if has_header and len(first) >= len(body) else []
     index = [row.cells[0] for row in body] if has_index else []
-    if any(map(is_blank, index)):
-        raise InputError("Some of its rows have no label. Label every row, or none.")
+    if unlabelled := [row.line for row in body if has_index and is_blank(row.cells[0])]:
+        raise InputError(f"Line {unlabelled[0]} has no label, though other rows have one. Label it, or remove it.")
     return header, index, [Row(line, cells[bool(has_index) :]) for line, cells in body]
 
 
