@@ -90,3 +90,18 @@ def test_it_adds_the_flag_for_panels_that_differ(cli, lab):
 def test_what_only_the_user_knows_is_left_in_capitals(cli, lab):
     np.save("my data/x.npy", lab[0])
     assert offered(cli("inspect", "my data"))[2:4] == ["--axes", "NAME,NAME,NAME"]
+
+
+def test_it_finds_tables_of_events_among_the_recordings(cli, lab):
+    for k, array in enumerate(lab):
+        np.save(f"my data/m{k}.npy", array.reshape(36, 5))
+        Path(f"my data/m{k}_events.csv").write_text("onset,odor\n1,a\n4,b\n9,c\n")
+    arguments = offered(cli("inspect", "my data"))
+    assert " ".join(arguments[2:-2]) == "--events *events.csv --window START STOP --rate HZ"
+    assert cli(*({"START": "0", "STOP": "1", "HZ": "3"}.get(one, one) for one in arguments), "--no-report").status == 0
+
+
+def test_it_sees_that_symmetric_matrices_are_ready_made(cli, lab):
+    for k, array in enumerate(lab):
+        np.save(f"my data/{k}.npy", np.linalg.norm(array[:, None, 0] - array[:, 0], axis=2))
+    assert offered(cli("inspect", "my data"))[2:-2] == ["--holds", "dissimilarities", "--metric", "rsa"]

@@ -176,3 +176,23 @@ def test_rsatoolbox_objects_and_files(tmp_path):
     with pytest.warns(ShapeWarning, match="taken to be squared"):
         sm.read(tmp_path)
     assert_allclose(sm.cross(sm.read(tmp_path, holds="dissimilarities"), models, metric).values, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_ties_survive_the_rounding_of_a_matrix(dtype):
+    classes = np.linalg.qr(np.random.default_rng(0).normal(size=(50, 3))).Q.T[np.arange(16) % 3]
+    stored, expected = classes.astype(dtype), sm.RSA().distance(classes, X)
+    assert sm.RSA().distance(sm.Gram(stored @ stored.T), X) == pytest.approx(expected, abs=1e-7)
+    differences = np.linalg.norm(stored[:, None] - stored, axis=2)
+    assert sm.RSA().distance(sm.Dissimilarities(differences), X) == pytest.approx(expected, abs=1e-7)
+
+
+def test_a_matrix_is_no_trials():
+    with pytest.raises(InputError, match="has no trials"):
+        sm.Trials(sm.Dissimilarities(pdist(X)), LABELS)
+
+
+def test_a_numeric_descriptor_of_rsatoolbox_labels_the_stimuli():
+    rsatoolbox, angles = pytest.importorskip("rsatoolbox"), 15 * np.arange(16)
+    rdm = rsatoolbox.rdm.calc_rdm(rsatoolbox.data.Dataset(X, obs_descriptors={"angle": angles}), descriptor="angle")
+    assert sm.RSA().distance(rdm, pd.DataFrame(X, angles)[::-1]) < 1e-7

@@ -127,3 +127,13 @@ FRAMES = sm.Collection({"a": pd.DataFrame(X, NAMES), "b": pd.DataFrame(Y[:6], NA
 def test_refusals(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_a_numeric_coordinate_serves_to_choose_and_to_match():
+    values, angles = np.random.default_rng(0).normal(size=(6, 3)), np.arange(2, 8)
+    array = xr.DataArray(values, {"angle": ("presentation", angles)}, ("presentation", "neuroid"))
+    networks = sm.Collection({"a": array, "b": pd.DataFrame(values, angles)[:0:-1]})
+    for choice in ([3, 4], "3.0,4.0"):
+        assert_array_equal(networks.select(["a"]).select_stimuli(choice)["a"], values[1:3])
+    with pytest.warns(ShapeWarning, match="not all recordings have|put in order by 'angle'"):
+        assert sm.pairwise(networks.shared_stimuli())["a", "b"] == 0

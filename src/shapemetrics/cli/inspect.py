@@ -1,8 +1,10 @@
 """`shapemetrics inspect`: what would be read, and how, and the command that would compare it."""
 
 import math
+import re
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from itertools import groupby
 from pathlib import Path
@@ -11,6 +13,8 @@ from shapemetrics.cli.flags.reading import ReadOptions
 from shapemetrics.cli.guesses import warn_of_guesses
 from shapemetrics.cli.summary import print_reading, printable
 from shapemetrics.core.matching import Item, list_items, match_rows
+from shapemetrics.core.matrices import Holds
+from shapemetrics.core.representation import Representation, looks_pairwise
 from shapemetrics.sources.choice import apply_choice
 from shapemetrics.sources.format import LabelledEntry
 from shapemetrics.sources.read import collect, entries_in, files_and_options
@@ -18,6 +22,7 @@ from shapemetrics.support.errors import InputError, MissingValuesError, counted
 from shapemetrics.support.memory import format_size
 from shapemetrics.support.notes import captured, warns_once
 
+_EVENTS = re.compile(r"events\.[ct]sv$", re.IGNORECASE)
 # Errors shown in full. With one wrong flag, every file has the same one.
 _SHOWN = 10
 # Up to this many bytes in all, the values are loaded to make sure of the command that is offered.
@@ -71,11 +76,15 @@ class _Survey:
     # The items with their rows matched. Empty if they could not be.
     matched: list[Item] = field(default_factory=list)
     errors: list[InputError] = field(default_factory=list)
+    # The names of the files that were taken for recordings, but are called as tables of events are.
+    event_tables: set[str] = field(default_factory=set)
+    # What each representation that was loaded seems to hold.
+    holdings: set[Holds] = field(default_factory=set)
 
     @classmethod
     def of(cls, paths: Sequence[str], reading: ReadOptions, *, values: bool) -> "_Survey":
         files, options, passed = files_and_options(paths, **reading.arguments())
-        found = cls(passed)
+        found = cls(passed, event_tables={path.name for _, path in files if _EVENTS.search(path.name)})
         for label, path in files:
             try:
                 found.listed += entries_in(label, path, options)
@@ -90,7 +99,7 @@ class _Survey:
             try:
                 (item,) = list_items(networks.select([label]))
                 if values:
-                    item.read()
+                    found.holdings.add(_seems_to_hold(item.read()))
                 found.items.append(item)
             except InputError as error:
                 found.errors.append(error)
@@ -107,6 +116,12 @@ class _Survey:
     @property
     def has_gaps(self) -> bool:
         return any(isinstance(error, MissingValuesError) for error in self.errors)
+
+
+def _seems_to_hold(one: Representation) -> Holds:
+    if one.points or one.repeats or not looks_pairwise(one.values, one.eps):
+        return one.holds
+    return "gram" if one.values[0, 0] > 0.5 else "dissimilarities"
 
 
 def _bytes(item: Item) -> int:
@@ -127,7 +142,7 @@ def _show(items: list[Item], how: dict[str, str]) -> None:
 
 def _next_step(paths: Sequence[str], reading: ReadOptions, found: _Survey, *, loaded: bool) -> Iterator[str]:
     """The command that works, with any flags that it takes. Or one with gaps for what only the user knows."""
-    if needs := {name: value for error in found.errors for name, value in getattr(error, "lacks", {}).items()}:
+    if needs := _needs(paths, reading, found):
         added = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in needs.items())
         yield ""
         yield "To compare them, fill in what is in capitals:" if added.lower() != added else "To compare them:"
@@ -137,14 +152,31 @@ def _next_step(paths: Sequence[str], reading: ReadOptions, found: _Survey, *, lo
     mended, found = _mended(paths, reading, found if loaded or not values else None, values)
     if found.errors:
         return
+    if len(found.holdings) == 1 and found.holdings != {item.holds for item in found.items}:
+        mended = reading = replace(mended, holds=found.holdings.copy().pop())
+        yield "Each is symmetric with a constant diagonal, as matrices of stimuli × stimuli are, and responses are not."
     yield ""
     if len(found.items) < 2:
         yield "A distance takes two representations. With another in place of MORE, to compare them:"
     else:
         yield "To compare them" + ", with the flags that settle what is missing" * (mended != reading) + ":"
     metric = ["--metric convolutional"] * any(item.layout for item in found.items)
-    metric += ["--metric rsa"] * any(item.holds.endswith("dissimilarities") for item in found.items)
+    metric += ["--metric rsa"] * any(
+        one.endswith("dissimilarities") for one in (*found.holdings, *(i.holds for i in found.items))
+    )
     yield f"  {_command([*paths, *['MORE'] * (len(found.items) < 2)], mended, metric)}"
+
+
+def _needs(paths: Sequence[str], reading: ReadOptions, found: _Survey) -> dict[str, str]:
+    """The flags that are lacking, with their values. One in capitals is for the user to fill in."""
+    needs = {}
+    if found.event_tables and found.errors and reading.events is None:
+        name = min(found.event_tables)
+        pattern = name if len(found.event_tables) == 1 else f"*{name[name.lower().rindex('events') :]}"
+        with suppress(InputError):
+            found = _Survey.of(paths, replace(reading, events=pattern, window=reading.window or (0, 1)), values=False)
+            needs = {"events": shlex.quote(pattern)} | ({} if reading.window else {"window": "START STOP"})
+    return needs | {name: value for error in found.errors for name, value in getattr(error, "lacks", {}).items()}
 
 
 def _mended(

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -17,22 +16,19 @@ from shapemetrics.cli.flags.reading import ReadOptions, prefixed
 from shapemetrics.cli.flags.running import ExecutionFlags
 from shapemetrics.cli.results import check_folder, claimed, is_ranking
 from shapemetrics.cli.summary import print_reading
-from shapemetrics.core.collection import Collection, concat, entries, members_of
-from shapemetrics.core.metric import Metric
-from shapemetrics.engine.problem import Problem, make_problem
+from shapemetrics.core.collection import entries
+from shapemetrics.engine.problem import make_problem
 from shapemetrics.report.page.methods import sizes
 from shapemetrics.report.page.ranking import findings, model_table, without_paths
 from shapemetrics.report.page.write import write_report
 from shapemetrics.report.text import KIND_NAMES
-from shapemetrics.sources.options import Choice, Options
+from shapemetrics.sources.options import Options
 from shapemetrics.sources.read import labels_in_file
 from shapemetrics.support.checks import check_integer
 from shapemetrics.support.errors import InputError, counted
 from shapemetrics.support.files import write_csv
-from shapemetrics.support.notes import captured, collected, note
+from shapemetrics.support.notes import collected, note
 
-# What sets the models apart while they are in one collection with the recordings.
-_MODELS = "--models"
 _TABLES = ("ranking.csv", "differences.csv")
 # The second is used where the first holds something else, such as the report of `compare`.
 _PAGES = ("report.html", "ranking.html")
@@ -136,7 +132,7 @@ def rank(
             candidates, described, unused, of_models = model_reading.read(models, *companions)
             model_reading.warn_of_guesses(candidates)
             sources = {entry.source for entry in entries(candidates).values()}
-            apart = [Path(name) for name in sources if name and not _holds_both(name, reading, model_reading)]
+            apart = [Path(name) for name in sources if name and not model_reading.shares_file(name, reading)]
             networks, listed, passed, choice = reading.read(paths, *companions, *apart)
             networks, table = facts.select(networks, reading)
             if len(networks) < 2 and over != "stimuli":
@@ -144,9 +140,10 @@ def rank(
                     f"There is only one recording, {networks.labels[0]!r}, and a test over subjects takes two. Name "
                     "more files, or pass --over stimuli."
                 )
-            networks, candidates = _chosen(networks, model_reading.choose(candidates, of_models), reading, choice)
+            networks, candidates = model_reading.choose_with(candidates, of_models, networks, reading, choice)
             with model_reading.naming_flags(sources.difference(entry.source for entry in entries(networks).values())):
-                problem = _problem(chosen, networks, candidates, model_reading).noting(notes)
+                with model_reading.as_either_side():
+                    problem = make_problem(chosen, networks, references=candidates).noting(notes)
                 try:
                     ranking = solve_ranking(problem, execution, over, confidence, groups, random_state)
                 except InputError as error:
@@ -162,43 +159,6 @@ def rank(
     listed = [one for one in listed if one.label in networks]
     print_reading([*listed, *described], problem.items, list(dict.fromkeys([*passed, *unused])))
     _print_summary(ranking, written)
-
-
-def _chosen(
-    recordings: Collection, models: Collection, reading: ReadOptions, choice: Choice
-) -> tuple[Collection, Collection]:
-    """Both sets, without the stimuli that the recordings' flags leave out.
-
-    Models whose rows have no labels, and are not as many as the recordings', are taken to lack those already.
-    """
-    if not choice.is_made:
-        return recordings, models
-    count = members_of(entries(recordings.select(recordings.labels[:1])))[0].shape[0]
-    following = [one.label for one in members_of(entries(models)) if one.rows.ids or one.shape[0] == count]
-    both = reading.choose(
-        concat({"": recordings, _MODELS: models.select(following)}), replace(choice, only=recordings.labels)
-    )
-    cut = entries(both)
-    kept = {label: cut.get(f"{_MODELS}/{label}", entry) for label, entry in entries(models).items()}
-    return both.select(recordings.labels), Collection(kept)
-
-
-def _holds_both(source: str, reading: ReadOptions, model_reading: ReadOptions) -> bool:
-    """Whether a file of models also holds recordings, under another variable."""
-    if reading.variable and model_reading.variable not in (None, reading.variable):
-        with suppress(InputError), captured():
-            return bool(reading.read([source]).networks)
-    return False
-
-
-def _problem(metric: Metric, recordings: Collection, models: Collection, model_reading: ReadOptions) -> Problem:
-    try:
-        return make_problem(metric, recordings, references=models)
-    except InputError as error:
-        # Where rows do not match, either side may be the one to mend.
-        if not hasattr(error, "filename") and model_reading.in_own_flags(str(error)) != str(error):
-            raise InputError(f"{error} For the models' files, each reading flag starts with --models-.") from error
-        raise
 
 
 def _write(ranking: Ranking, out: Path, *, report: bool) -> list[Path]:

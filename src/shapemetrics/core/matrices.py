@@ -243,7 +243,7 @@ def rsatoolbox_rows(descriptors: dict[str, Any]) -> Rows:
     """The stimuli by rsatoolbox's `pattern_descriptors`. If only one of them tells all apart, it is their label."""
     rows = rows_from_coordinates({name: label_table(one) for name, one in descriptors.items() if name != "index"})
     distinct = [ids for ids in rows.ids if ids.distinct]
-    return Rows.labelled(distinct[0].values) if len(distinct) == 1 and distinct[0].trusted else rows
+    return Rows.labelled(distinct[0].values) if len(distinct) == 1 else rows
 
 
 def rsatoolbox_names(descriptors: dict[str, Any], count: int) -> Labels:
@@ -333,12 +333,24 @@ class Points:
         return points[self.rows]
 
 
-def pair_dissimilarities(matrix: Array, holds: Holds) -> Array:
-    """The dissimilarity of each pair of stimuli, in the order of `pdist`. A negative square gives a negative root."""
+def pair_dissimilarities(matrix: Array, holds: Holds, rounding: float) -> tuple[Array, Array]:
+    """The dissimilarity of each pair of stimuli, in the order of `pdist`, and how far rounding may have moved it.
+
+    `rounding` is the relative error of the matrix's entries. A negative square gives a negative root.
+    """
+    upper = ~np.tri(len(matrix), dtype=bool)
     if holds == "gram":
-        matrix = matrix.diagonal() + matrix.diagonal()[:, None] - 2 * matrix
-    values = matrix[~np.tri(len(matrix), dtype=bool)]
-    return values if holds == "dissimilarities" else np.copysign(np.sqrt(np.abs(values)), values)
+        # A small distance is a difference of large products, and has their error.
+        sums = (matrix.diagonal() + matrix.diagonal()[:, None])[upper]
+        values, errors = sums - 2 * matrix[upper], 2 * rounding * np.abs(sums)
+    else:
+        values = matrix[upper]
+        errors = rounding * np.abs(values) + 4 * EPS * np.abs(values).max(initial=0)
+    values = np.where(np.abs(values) > errors, values, 0)
+    if holds == "dissimilarities":
+        return values, errors
+    roots = np.sqrt(np.abs(values))
+    return np.copysign(roots, values), np.divide(errors, roots, out=np.zeros_like(roots), where=roots > 0)
 
 
 def no_neurons(label: str, purpose: str) -> InputError:

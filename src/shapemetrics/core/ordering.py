@@ -61,6 +61,11 @@ def find_order(item: Side, reference: Side) -> Match | None:
             if not any(ours.kind == theirs.kind == "label" for ours, theirs in agreeing):
                 return None
             note_doubt(item, reference)
+    # Numbers that one side has as a coordinate, such as angles, may be what the other has as labels.
+    mixed = (pair for pair in every if pair[0].trusted != pair[1].trusted and all(ids.distinct for ids in pair))
+    agreeing = agreeing or [
+        pair for pair in mixed if _same_stimuli(*pair) and not any(is_count(i.values) for i in pair)
+    ]
     return _decide(agreeing, item, reference) if agreeing else None
 
 
@@ -131,9 +136,10 @@ def _decide(agreeing: list[tuple[Ids, Ids]], item: Side, reference: Side) -> Mat
             "the stimuli, give it to --conditions (conditions=), or in xarray drop the other.",
             item.label,
         )
-    elif moved and not chosen.trusted:
+    elif moved and not (chosen.trusted and wanted.trusted):
+        doubtful = wanted if chosen.trusted else chosen
         note(
-            f"Rows were put in order by {chosen.name}, which was taken to name the stimuli. If it does not, "
+            f"Rows were put in order by {doubtful.name}, which was taken to name the stimuli. If it does not, "
             f"{BY_POSITION}.",
             item.label,
         )

@@ -202,19 +202,23 @@ def without_ids(data: Any) -> Any:
     return with_rows(np.asarray(data), known_rows(data).by_position())
 
 
-def _note_if_pairwise(values: Array, eps: float, label: str) -> None:
-    """Warn of a symmetric matrix with 0 or 1 all along its diagonal, which responses never are by chance."""
+def looks_pairwise(values: Array, eps: float) -> bool:
+    """Whether this is a symmetric matrix with 0 or 1 all along its diagonal, which responses never are by chance."""
     if values.ndim != 2 or not 3 < len(values) == values.shape[1]:
-        return
+        return False
     slack = max(8 * eps, 1e-9) * np.abs(values[0]).max()
     constant = any(np.abs(values.diagonal() - value).max() <= slack for value in (0, 1))
     # An identity matrix is a code of one neuron per stimulus, and rows that sum to 0 are a centred kernel's features.
-    if (
+    return bool(
         constant
         and np.ptp(values[0, 1:]) > slack
         and abs(values[0].mean()) > slack
         and np.abs(values - values.T).max() <= slack
-    ):
+    )
+
+
+def _note_if_pairwise(values: Array, eps: float, label: str) -> None:
+    if looks_pairwise(values, eps):
         note(
             "A symmetric matrix with a constant diagonal looks like dissimilarities or correlations between stimuli, "
             "but was taken as stimuli × neurons. If it is such a matrix, the distance is not the one that you want: "

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shapemetrics.core.convert import known_rows, stimuli_first
+from shapemetrics.core.coordinates import is_within_stimulus
 from shapemetrics.core.labels import label_text, unique_labels
 from shapemetrics.core.matrices import as_ready_made, changed_matrix, contents
 from shapemetrics.core.ordering import find_order, require_equal_counts
@@ -41,6 +42,12 @@ class Member(NamedTuple):
         return [ids.values for ids in ranked]
 
     @property
+    def names(self) -> list[Labels]:
+        """What the user may choose stimuli by: its namings or, without any, a coordinate such as an angle."""
+        numeric = (ids for ids in self.rows.ids if not ids.trusted and not is_within_stimulus(ids.name.strip("'")))
+        return self.namings or [ids.values for ids in numeric]
+
+    @property
     def units(self) -> Array:
         """Each row's stimulus, numbered from 0 in the order in which they first occur."""
         if (groups := self.rows.stimulus_groups) is None:
@@ -55,7 +62,7 @@ def chosen_rows(members: Sequence[Member], choice: Any, *, drop: bool = False) -
     Kept stimuli come in the order in which they are given. A stimulus's time bins or tokens go with it.
     """
     reference = _reference(members)
-    names = [[*member.namings, *filter(None, [member.rows.groups])] if member.namings else [] for member in members]
+    names = [[*member.names, *filter(None, [member.rows.groups])] if member.names else [] for member in members]
     wanted = _resolved(choice, {name for namings in names for naming in namings for name in naming})
     if isinstance(wanted, tuple):
         kept = _by_label(members, names, wanted, drop)
@@ -68,7 +75,7 @@ def chosen_rows(members: Sequence[Member], choice: Any, *, drop: bool = False) -
 
 def shared_rows(members: Sequence[Member]) -> list[Array]:
     """Each member's rows of the stimuli that all have."""
-    if unnamed := [member.label for member in members if not member.namings]:
+    if unnamed := [member.label for member in members if not member.names]:
         raise InputError(
             f"Shared stimuli are found by their labels, but the rows of {listing(unnamed, 3)} have none. Label them, "
             "as with --conditions (conditions=) or a data frame's index, or choose stimuli by position."
@@ -121,8 +128,8 @@ def _orders(members: Sequence[Member], reference: Member) -> list[Array]:
 
 def _common_namings(members: Sequence[Member]) -> list[Labels]:
     """For each member, the names that have most in common with the first member's best."""
-    first = set(members[0].namings[0])
-    return [max(member.namings, key=lambda names: len(first.intersection(names))) for member in members]
+    first = set(members[0].names[0])
+    return [max(member.names, key=lambda names: len(first.intersection(names))) for member in members]
 
 
 def _resolved(choice: Any, known: set[str]) -> Labels | slice | Array:
@@ -149,7 +156,11 @@ def _resolved(choice: Any, known: set[str]) -> Labels | slice | Array:
     texts = list(map(label_text, given))
     if len(texts) == 1 and texts[0] not in known and (bounds := _SLICE.fullmatch(texts[0])):
         return slice(*(bound and int(bound) for bound in bounds.groups()))
-    labels = unique_labels(part for text in texts for part in ([text] if text in known else _split(text, known)))
+    parts = (part for text in texts for part in ([text] if text in known else _split(text, known)))
+    # The label of the number 45.0 is '45'.
+    labels = unique_labels(
+        whole if (whole := re.sub(r"\.0+$", "", part)) in known and part not in known else part for part in parts
+    )
     if all(map(_INTEGER.fullmatch, labels)) and not any(map(_INTEGER.fullmatch, known)):
         return np.array(list(map(int, labels)), dtype=np.intp)
     return labels

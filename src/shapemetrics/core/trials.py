@@ -61,6 +61,10 @@ class Trials:
         self._fill(responses, conditions, check_flag("nan_padded", nan_padded), runs, check=True)
 
     def _fill(self, responses: Any, conditions: Any, padded: bool, runs: Any, *, check: bool) -> None:
+        if is_a(responses, "shapemetrics.core.matrices", "ReadyMade"):
+            raise InputError(
+                "A matrix of stimuli × stimuli has no trials or neurons. Pass the single trials' responses."
+            )
         values, self._eps = to_numpy(responses, "responses")
         self._neurons = column_labels(responses)
         if values.ndim not in (2, 3) or not values.size:

@@ -141,7 +141,8 @@ def _dissimilarities(metric: RSA, representation: Representation) -> tuple[Array
     from scipy.spatial.distance import pdist
 
     if representation.points and metric.n_components is None:
-        return pair_dissimilarities(representation.values, representation.holds), None
+        rounding = representation.eps / 2 + 4 * min(representation.eps, _FLOAT32_EPS)
+        return pair_dissimilarities(representation.values, representation.holds, rounding)
     X, label, eps = representation.matrix(), representation.label, representation.eps
     require_square(len(X), f"dissimilarity matrix of {label!r}")
     peaks = np.abs(X).max(axis=1)

@@ -5,8 +5,6 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
-from itertools import takewhile
-from operator import eq
 from pathlib import Path
 
 from shapemetrics.core.labels import natural_key
@@ -24,6 +22,9 @@ _OUR_OWN = (
     *("extraction.json", "report.html", "checkpoint.sqlite", "distances.csv", "distances.npz"),
     *("ranking.html", "ranking.sqlite"),
 )
+
+# Words in the name of a table of events or a mask that do not say whose it is.
+_FOR_ANY = {"event", "events", "onsets", "trials", "stim", "stimuli", "mask", "atlas", "roi", "rois"}
 
 
 def find_files(
@@ -94,8 +95,8 @@ def _is_among(path: Path, files: Sequence[Path]) -> bool:
 def find_beside(name: str, recording: Path, flag: str) -> Path:
     """The file that `events` or `mask` names for one recording: that path, if there is one, and otherwise its own.
 
-    Its own is looked for by that name or pattern in its folder, and then in the two above. Of several, it is the one
-    whose name begins most like the recording's, as 'run-2_events.tsv' does for 'run-2_bold.nii'.
+    Its own is looked for by that name or pattern in its folder, and then in the two above. It must be named like the
+    recording, as 'run-2_events.tsv' is like 'run-2_bold.nii'.
     """
     if (path := Path(name).expanduser()).is_file():
         return path
@@ -103,30 +104,31 @@ def find_beside(name: str, recording: Path, flag: str) -> Path:
     for folder in [start, *start.parents][:3] if not path.is_absolute() else ():
         matches = (folder / one for one in glob.iglob(name, root_dir=folder))  # noqa: PTH207
         if found := sorted(one for one in matches if one.is_file() and not one.samefile(recording)):
-            return _own_file(found, recording, flag)
+            return _own_file(found, name, recording, flag)
     raise InputError(
         f"--{flag} ({flag}=) names {name!r}, which is no file, and matches none in its folder or the two above. Check "
         f"it; paths start at {Path.cwd()}."
     )
 
 
-def _own_file(found: list[Path], recording: Path, flag: str) -> Path:
-    """The file whose name shares the most leading words with the recording's. It must not be another recording's."""
-    words = _words(recording.name)
-    shared = [sum(takewhile(bool, map(eq, words, _words(one.name)))) for one in found]
-    best = [one for one, count in zip(found, shared, strict=True) if count == max(shared)]
-    # 'run-1_events' is not for 'run-2_bold', nor 'mouse1_events' for 'mouse2', though they are the only such files.
-    ours, theirs = (names[max(shared) :][:1] for names in (words, _words(best[0].name)))
-    if len(best) == 1 and not (max(shared) and ours and theirs and ours[0].isdigit() and theirs[0].isdigit()):
+def _own_file(found: list[Path], pattern: str, recording: Path, flag: str) -> Path:
+    """The file whose name says most of the recording's, and nothing that could be said of another recording."""
+    ours = _words("/".join(recording.absolute().parts[-4:]))
+    known = ours | _words(pattern) | _FOR_ANY
+    scores = {one: len(_words(one.name) & ours) for one in found if _words(one.name) <= known}
+    if len(best := [one for one, score in scores.items() if score == max(scores.values())]) == 1:
         return best[0]
     raise InputError(
         f"--{flag} ({flag}=) matches {listing((one.name for one in found), 4)} beside it, and none of them is "
-        "plainly its own. Begin the name of each like that of its recording."
+        "plainly its own. What a star stands for must be words of the recording's own name or folders: rename the "
+        "files, or write their other words into the pattern."
     )
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"\d+|[^\W\d_]+", without_ending(name).casefold())
+def _words(name: str) -> set[str]:
+    """Each with the number that follows it, if one does: 'sub-01_run2_bold' gives 'sub1', 'run2' and 'bold'."""
+    parts = re.findall(r"([^\W\d_]+)[-_ ]?(\d*)|(\d+)", without_ending(name).casefold())
+    return {word + (str(int(number + alone)) if number or alone else "") for word, number, alone in parts}
 
 
 def _expand(

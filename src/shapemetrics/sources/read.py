@@ -307,6 +307,7 @@ def collect(listed: Sequence[LabelledEntry], options: Options) -> Collection:
     another file has the same as real labels. Otherwise they are dropped, and those rows are matched by position.
     """
     entries = dict(zip(unique_labels(one.label for one in listed), (one.entry for one in listed), strict=True))
+    _note_other_times([one for one in listed if one.times])
     if options.match_rows == "position":
         for label, entry in entries.items():
             if entry.rows.sorted_by_us:
@@ -322,6 +323,19 @@ def collect(listed: Sequence[LabelledEntry], options: Options) -> Collection:
                 if named:
                     note("Rows that are only numbered were matched to the labelled ones by position.", label)
     return Collection(entries)
+
+
+def _note_other_times(timed: Sequence[LabelledEntry]) -> None:
+    """Warn of time bins that are matched by their number, though they lie at other times."""
+    for one in timed[1:]:
+        ours, theirs = one.times, timed[0].times
+        if len(ours) == len(theirs) and np.abs(np.subtract(ours, theirs)).max() > 0.01 * np.ptp(theirs) / len(ours):
+            note(
+                f"Time bins are matched by their number, but those from {ours[0]:g} to {ours[-1]:g} face those of "
+                f"{timed[0].label!r}, from {theirs[0]:g} to {theirs[-1]:g}. Unless that is meant, cut all to the "
+                "same times, as --window (window=) does for epochs.",
+                one.label,
+            )
 
 
 def _by_position(entry: Entry) -> Entry:

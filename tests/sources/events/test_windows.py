@@ -57,6 +57,34 @@ def test_a_table_brings_its_own_clock_and_a_pause_in_it_loses_a_trial():
     assert_allclose(trials.responses, means(np.delete(STARTS, 2), 0, 12))
 
 
+@pytest.mark.parametrize(
+    ("recording", "table"),
+    [("mouseB", "mouseA_events"), ("sub-01_task-words_bold", "sub-01_task-faces_events"), ("m2_day1", "events_m1")],
+)
+def test_no_recording_takes_the_events_of_another(recording, table):
+    np.save(recording, TRACES)
+    EVENTS.to_csv(f"{table}.tsv", sep="\t")
+    with pytest.raises(InputError, match="plainly its own"):
+        sm.read(f"{recording}.npy", **CUT | {"events": "*events*.tsv"})
+
+
+def test_a_tables_own_clock_counts_beside_a_rate():
+    frame = pd.DataFrame(TRACES, columns=["n1", "n2", "n3"])
+    frame.rename_axis("frame").drop(range(20, 30)).to_csv("skipping.csv")
+    assert_allclose(read_one("skipping.csv", **CUT).responses, means(STARTS, 0, 12))
+    frame.set_axis(np.arange(-3, 297) / 30).rename_axis("time").to_csv("early.csv")
+    assert_allclose(read_one("early.csv", **CUT).responses, means(STARTS, 3, 15))
+    with pytest.raises(InputError, match=r"Its own times are 0\.033"):
+        read_one("early.csv", **CUT | {"rate": 15})
+
+
+def test_frames_of_nan_keep_their_place():
+    frame = pd.DataFrame(TRACES, columns=["n1", "n2", "n3"])
+    frame.iloc[[0, 20, 21]] = np.nan
+    frame.to_csv("gaps.csv", index=False)
+    assert_allclose(read_one("gaps.csv", **CUT).responses, means(STARTS, 0, 12))
+
+
 def test_gaps_matter_only_inside_trials():
     np.save("x.npy", np.where(np.arange(300)[:, None] == 20, np.nan, TRACES))
     assert read_one("x.npy", **CUT).shape == (2, 3, 3)

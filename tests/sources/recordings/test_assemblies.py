@@ -124,3 +124,30 @@ def test_real_assemblies_give_one_distance_in_any_row_order(shared):
     expected = pytest.approx(sm.Procrustes().distance(first.values, second.values), abs=1e-7)
     assert sm.pairwise(sm.read(".")).values[0, 1] == expected
     assert sm.pairwise(sm.read(shared / "data/brain-score")).values[0, 1] == expected
+
+
+def test_the_rows_of_a_factorial_design_are_matched_by_their_coordinates():
+    design = xr.DataArray(VALUES[..., 0], {"movie": list("abcdef"), "size": [1, 2, 4]}, ("movie", "size", "neuron"))
+    design.to_netcdf("a.nc")
+    design.isel(movie=[2, 0, 3, 1, 5, 4]).transpose("size", "movie", "neuron").to_netcdf("b.nc")
+    assert sm.pairwise(sm.read("*.nc", axes="stimulus,stimulus,neuron"))["a", "b"] == 0
+    with pytest.raises(InputError, match="lie along 'movie', 'size'"):
+        sm.read("a.nc", axes="stimulus,stimulus,neuron", trial_filter="size > 1")
+
+
+def test_time_bins_are_put_in_order_and_other_times_are_noted():
+    assembly().to_netcdf("a.nc")
+    assembly().isel(time_bin=[1, 0]).to_netcdf("b.nc")
+    assert sm.pairwise(sm.read("*.nc"))["a", "b"] < 1e-7
+    assembly().assign_coords(time_bin_start=("time_bin", [270, 320])).to_netcdf("c.nc")
+    with pytest.warns(ShapeWarning, match="from 270 to 320 face those of 'a', from 70 to 120"):
+        sm.read("*.nc")
+
+
+def test_a_filter_cuts_both_axes_of_a_ready_made_matrix():
+    matrix = np.abs(np.subtract.outer(*[np.array([0.0, 1, 3, 7])] * 2))
+    xr.DataArray(matrix, {"a": list("wxyz"), "b": list("wxyz")}, ("a", "b")).to_netcdf("x.nc")
+    with pytest.warns(ShapeWarning, match="dropped 1 of 4"):
+        found = read_one("x.nc", holds="dissimilarities", trial_filter="b != x")
+    assert found.stimuli == tuple("wyz")
+    assert_array_equal(found.matrix, matrix[np.ix_([0, 2, 3], [0, 2, 3])])

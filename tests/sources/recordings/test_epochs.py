@@ -17,13 +17,13 @@ VALUES = np.random.default_rng(0).normal(size=(6, 7, 90))
 TYPES = ["eeg", "eeg", "stim", "eeg", "eog", "mag", "mag"]
 
 
-def save(name="s1-epo.fif", channels=5):
+def save(name="s1-epo.fif", channels=5, start=-0.1):
     info = mne.create_info([f"c{k}" for k in range(channels)], 300, TYPES[:channels])
     info["bads"] = ["c1"]
     events = np.column_stack([np.arange(6) * 100, np.zeros(6, int), [7, 3] * 3])
     metadata = pd.DataFrame({"word": list("xxyyzz"), "correct": [1, 1, 1, 0, 1, 1]})
     epochs = mne.EpochsArray(
-        VALUES[:, :channels], info, events, -0.1, {"face": 7, "house": 3}, metadata=metadata, verbose="error"
+        VALUES[:, :channels], info, events, start, {"face": 7, "house": 3}, metadata=metadata, verbose="error"
     )
     epochs.save(name, fmt="double", verbose="error")
     return name
@@ -78,3 +78,9 @@ def test_raw_and_damaged_files():
     Path("s1-epo.fif").write_bytes(Path(save()).read_bytes()[:9000])
     with pytest.raises(InputError, match="damaged"):
         read_all("s1-epo.fif")
+
+
+def test_samples_at_other_times_are_noted():
+    save(), save("s2-epo.fif", start=0)
+    with pytest.warns(ShapeWarning, match="from 0 to 0.29.* face those of 's1-epo', from -0.1"):
+        sm.read("*.fif")

@@ -152,3 +152,11 @@ def test_grayordinates_and_an_atlas_of_the_cortex_alone():
             f"{name}.dscalar.nii"
         )
     assert sm.pairwise(sm.read("*.dscalar.nii")).values[0, 1] == 0
+
+
+def test_the_maps_of_a_surface_are_matched_by_name():
+    maps = dict(zip(["face", "house", "cat"], np.random.default_rng(0).normal(size=(3, 9)).astype("f4"), strict=True))
+    for name, order in (("a", list(maps)), ("b", sorted(maps))):
+        arrays = [nibabel.gifti.GiftiDataArray(maps[one], meta={"Name": one}) for one in order]
+        nibabel.save(nibabel.GiftiImage(darrays=arrays), f"{name}.func.gii")
+    assert sm.pairwise(sm.read("?.func.gii")).values.max() == 0

@@ -81,3 +81,10 @@ def test_refusals(name, content, options, message):
     with pytest.raises(InputError, match=message):
         read_all("ks", **options)
     assert not Path("ran").exists()
+
+
+def test_a_trial_that_outlasts_the_recording_is_dropped():
+    events = {"onset": [*np.divide(STARTS, 30_000), 9.9], "odor": list("ababa")}
+    with pytest.warns(ShapeWarning, match="1 outside the recording"):
+        trials = read_one("ks", events=events, window=(0, 0.5))
+    assert_array_equal(trials.responses, counts([0, 4, 70_000]))

@@ -35,12 +35,13 @@ TABLES = {
 @pytest.mark.filterwarnings("ignore:Dropped stimuli")
 @pytest.mark.parametrize("name", TABLES)
 @pytest.mark.parametrize("ending", [".parquet", ".csv.gz", ".tsv.gz", ".dat"])
-def test_the_same_as_in_csv(name, ending):
+@pytest.mark.parametrize("counted", [False, True])
+def test_the_same_as_in_csv(name, ending, counted):
     table, options = TABLES[name]
-    index = not isinstance(table.index, pd.RangeIndex)
+    index = counted or not isinstance(table.index, pd.RangeIndex)
     table.to_csv("x.csv", index=index)
     if ending == ".parquet":
-        table.to_parquet("x.parquet")
+        table.to_parquet("x.parquet", index=None if index else False)
     else:
         table.to_csv(f"x{ending}", index=index, sep="," if ending == ".csv.gz" else "\t")
     expected, found = read_all("x.csv", **options), read_all(f"x{ending}", **options)
@@ -100,3 +101,10 @@ def test_a_folder_keeps_its_members_and_the_newer_formats_are_named_or_globbed()
     assert sm.read("data/*").labels == ("a", "b", "c")
     assert sm.read(["data", "data/*.gz"]).labels == ("a", "b")
     assert sm.read("data", exclude="*.npy").labels == ("b", "c")
+
+
+def test_a_saved_count_of_rows_orders_them_as_in_csv():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 6)))
+    frame.to_parquet("a.parquet")
+    frame[::-1].to_parquet("b.parquet")
+    assert sm.pairwise(sm.read("?.parquet"))["a", "b"] == 0

@@ -68,3 +68,22 @@ def test_refusals(text, message):
     Path("x.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read_one("x.csv", holds="dissimilarities")
+
+
+@pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.parametrize("diagonal", [False, True])
+@pytest.mark.parametrize("header", [False, True])
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("labels", [list("abcde"), range(5)])
+def test_every_triangle_that_pandas_saves(upper, diagonal, header, index, labels):
+    whole, kept = squareform(np.arange(1.5, 11)), np.tri(5, k=diagonal - 1, dtype=bool)
+    frame = pd.DataFrame(whole, labels, labels).where(kept.T if upper else kept)
+    frame.to_csv("x.csv", header=header, index=index)
+    found = read_one("x.csv", holds="dissimilarities", index=None if header or "a" in labels else index)
+    assert_allclose(found.matrix, whole)
+    assert found.stimuli == (tuple(map(str, labels)) if header or index else None)
+
+
+def test_a_condensed_series_without_its_index():
+    pd.Series(squareform(D)).to_csv("x.csv", index=False)
+    assert_allclose(read_one("x.csv", holds="dissimilarities").matrix, D)

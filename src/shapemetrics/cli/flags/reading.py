@@ -3,14 +3,14 @@
 import re
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, fields, make_dataclass
+from dataclasses import asdict, dataclass, fields, make_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from cyclopts import Parameter
 
 from shapemetrics.cli.guesses import REMEDY, warn_of_guesses
-from shapemetrics.core.collection import Collection, entries
+from shapemetrics.core.collection import Collection, entries, members_of
 from shapemetrics.core.matrices import Holds
 from shapemetrics.sources.choice import apply_choice
 from shapemetrics.sources.format import LabelledEntry
@@ -223,8 +223,52 @@ def _is_ranking(file: Path) -> bool:
     return False
 
 
+class SecondSet(ReadOptions):
+    """The reading flags of a second set of paths, such as the models, which is compared with the first."""
+
+    def shares_file(self, source: str, first: ReadOptions) -> bool:
+        """Whether a file of this set also holds members of the first, under another variable."""
+        if first.variable and self.variable not in (None, first.variable):
+            with suppress(InputError), captured():
+                return bool(first.read([source]).networks)
+        return False
+
+    def choose_with(
+        self, members: Collection, own: Choice, others: Collection, first: ReadOptions, choice: Choice
+    ) -> tuple[Collection, Collection]:
+        """The first set and this one, less what each one's flags leave out. Stimuli that the first loses, both do.
+
+        Members whose rows have no labels, and are not as many as the first set's, are taken to lack those already.
+        """
+        listed = entries(self.choose(members, own))
+        if not choice.is_made:
+            return others, Collection(listed)
+        count, mark = members_of(entries(others.select(others.labels[:1])))[0].shape[0], f" (of --{self.prefix[:-1]})"
+        following = {
+            one.label + mark: listed[one.label] for one in members_of(listed) if one.rows.ids or one.shape[0] == count
+        }
+        both = first.choose(Collection(entries(others) | following), replace(choice, only=others.labels))
+        cut = entries(both)
+        return both.select(others.labels), Collection(
+            {label: cut.get(label + mark, one) for label, one in listed.items()}
+        )
+
+    @contextmanager
+    def as_either_side(self) -> Iterator[None]:
+        """Where two sets' rows do not match, either may be the one to mend, so an error names both kinds of flag."""
+        try:
+            yield
+        except InputError as error:
+            if not hasattr(error, "filename") and self.in_own_flags(str(error)) != str(error):
+                flag = f"--{self.prefix}"
+                raise InputError(
+                    f"{error} For the files of {flag[:-1]}, each reading flag starts with {flag}."
+                ) from error
+            raise
+
+
 def prefixed(name: str) -> Any:
-    """`ReadOptions` for a second set of paths, with flags such as --NAME-variable, which --help does not list."""
+    """A `SecondSet` with flags such as --NAME-variable, which --help does not list."""
     twins = [
         (
             one.name,
@@ -234,5 +278,5 @@ def prefixed(name: str) -> Any:
         for one in fields(ReadOptions)
     ]
     return make_dataclass(
-        "PrefixedOptions", twins, bases=(ReadOptions,), namespace={"prefix": f"{name}-"}, frozen=True, kw_only=True
+        "PrefixedOptions", twins, bases=(SecondSet,), namespace={"prefix": f"{name}-"}, frozen=True, kw_only=True
     )

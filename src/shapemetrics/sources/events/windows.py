@@ -260,19 +260,28 @@ def cut_traces(label: str, listed: list[LabelledEntry], options: Options) -> lis
 
 
 def _clock(one: LabelledEntry, frames: int, rate: float | None) -> Array:
-    """The time of each frame: by the rate that was given or that the file states, or by a table's column of times."""
-    if rate := rate or one.rate:
-        return one.start + np.arange(frames) / rate
+    """The time of each frame: by a table's column of times, or by the rate that was given or that the file states."""
     try:
-        times = np.array(one.entry.rows.labels or "none", dtype=float)
+        labels = np.array(one.entry.rows.labels or "none", dtype=float)
     except ValueError:
-        times = np.zeros(1)
-    # Whole numbers may be frames or milliseconds.
-    if not (times % 1).any():
+        labels = np.arange(frames, dtype=float)
+    steps = np.diff(labels) if frames > 1 else np.ones(1)
+    step = float(np.median(steps))
+    if (labels % 1).any():
+        if rate and abs(step * rate - 1) > 0.1:
+            raise InputError(
+                f"Its own times are {step:g} apart, but --rate (rate=) puts frames {1 / rate:g} s apart. Leave out "
+                "--rate if its times are seconds; if they are not, convert or remove them."
+            )
+        return labels
+    # Whole numbers may be frames or milliseconds, so only their gaps count.
+    if not (rate := rate or one.rate):
         raise lacking(
             "It does not say when its frames were taken. Give the frames per second with --rate (rate=).", rate="HZ"
         )
-    return times
+    if step <= 0 or (taken := np.round(steps / step)).min() < 1:
+        raise InputError("The numbers that label its rows do not rise, so the rows are no frames in order. Sort them.")
+    return one.start + np.append(0, taken.cumsum())[:frames] / rate
 
 
 def _load_cut(entry: Entry, windows: Windows, clock: Array) -> Trials:

@@ -1,5 +1,6 @@
 """netCDF files and Zarr stores, through xarray: arrays with named dimensions, such as Brain-Score's assemblies."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ import numpy as np
 from shapemetrics.core.columns import MEDIA, MOMENT, NEURON, REPEAT, STIMULUS, name_key
 from shapemetrics.core.coordinates import STIMULUS_NAME, is_within_stimulus, rows_from_coordinates
 from shapemetrics.core.labels import label_text
-from shapemetrics.core.rows import Labels, Rows, is_count
+from shapemetrics.core.rows import Ids, Labels, Rows, is_count
 from shapemetrics.core.trials import label_table
 from shapemetrics.sources.arrays.axes import Arrangement, MatrixArrangement, default_axes
 from shapemetrics.sources.arrays.reader import ARRAY_OPTIONS, list_arrays
@@ -181,14 +182,25 @@ def _list_variable(label: str, path: Path, dataset: Any, variable: str, options:
     where = {axis: name for name, axis in axes.items() if list(axes.values()).count(axis) == 1 or options.of_matrices}
     trials = _table(dataset, where.get("stimulus"), "trial", limits)
     neurons = _table(dataset, where.get("neuron"), "neuron", limits)
+    factors = [name for name, axis in axes.items() if axis == "stimulus"]
+    if options.trial_filter and len(factors) != 1 + options.of_matrices:
+        raise InputError(
+            f"--trial-filter (trial_filter=) needs one row for each stimulus, but they lie along {listing(factors)}. "
+            "Choose stimuli with --stimuli (stimuli=)."
+        )
     trials.apply(options.trial_filter)
     neurons.apply(options.unit_filter)
     rows, conditions, order, origin = _stimuli(trials, options)
+    if "stimulus" not in where:
+        rows = _factorial_rows({name: _table(dataset, name, "stimulus", limits) for name in factors})
+    times, in_time = _times(_table(dataset, where.get("time"), "bin", limits))
     runs = _runs(trials, _table(dataset, where.get("repeat"), "repeat", limits), order, "repeat" in where, options)
     areas = _areas(neurons) if options.by_area else None
     note_dropped(label, trials, neurons)
     picked: dict[str, int | Array] = {name: 0 for name in array.dims if name not in axes}
-    picked |= {where["stimulus"]: order} if "stimulus" in where and not options.of_matrices else {}
+    if "stimulus" in where and (options.trial_filter or not options.of_matrices):
+        picked |= dict.fromkeys(factors, order)
+    picked |= {where["time"]: in_time} if times else {}
     networks = range(array.sizes[where["network"]]) if "network" in where else [None]
     limits.check_count(len(networks))
     listed, others = [], tuple(name for name in dataset.variables if name != variable)
@@ -211,7 +223,7 @@ def _list_variable(label: str, path: Path, dataset: Any, variable: str, options:
                 f"{' × '.join(left)} as {arrangement}",
                 origin,
             ]
-            listed.append(LabelledEntry(name, arrangement.entry(loader), ", ".join(filter(None, facts))))
+            listed.append(LabelledEntry(name, arrangement.entry(loader), ", ".join(filter(None, facts)), times=times))
     return listed
 
 
@@ -240,6 +252,33 @@ def _stimuli(trials: FilteredTable, options: Options) -> tuple[Rows, Labels | No
         order,
         f"conditions {names!r}" if names else "conditions as given",
     )
+
+
+def _factorial_rows(factors: dict[str, FilteredTable]) -> Rows:
+    """The rows of a design of several dimensions, named by the coordinates of each, such as 'forest/2'."""
+    levels = {}
+    for name, table in factors.items():
+        texts = (
+            tuple(map(label_text, label_table(table.column(one))))
+            for one in (name, *table.columns)
+            if one in table.columns
+        )
+        levels[name] = next(
+            (one for one in texts if len(set(one)) == len(one)), tuple(map(str, range(len(table.kept))))
+        )
+    if all(map(is_count, levels.values())):
+        return Rows()
+    # In the order of the dimensions' names, so that files whose axes lie otherwise agree.
+    cells = (sorted(zip(levels, cell, strict=True)) for cell in itertools.product(*levels.values()))
+    labels = tuple("/".join(level for _, level in cell) for cell in cells)
+    return Rows((Ids("name", " and ".join(map(repr, sorted(levels))), labels),))
+
+
+def _times(bins: FilteredTable) -> tuple[tuple[float, ...], Array]:
+    """The ascending times of the bins, if a coordinate gives them, and the order in which to read the bins."""
+    columns = (bins.column(name) for name in sorted(bins.columns))
+    times = next((one for one in columns if one.dtype.kind in "iuf" and not is_count(list(map(str, one)))), np.zeros(0))
+    return tuple(np.sort(times).tolist()), np.argsort(times, kind="stable")
 
 
 def _repeated_id(trials: FilteredTable, options: Options) -> str | None:

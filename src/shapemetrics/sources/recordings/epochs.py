@@ -87,7 +87,8 @@ def _list_epochs(label: str, path: Path, options: Options) -> list[LabelledEntry
         kinds = " and ".join(dict.fromkeys(channels.column("type")[mine]))
         origin = "as given" if options.condition_labels else repr(names)
         how = f"{kinds}, {when}, {counted(len(rows), 'epoch')}, conditions {origin}"
-        listed.append(LabelledEntry(name, arrangement.entry(loader), how))
+        times = tuple(epochs.times.tolist()) if bounds is None else ()
+        listed.append(LabelledEntry(name, arrangement.entry(loader), how, times=times))
     return listed
 
 

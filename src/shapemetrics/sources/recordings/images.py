@@ -57,8 +57,13 @@ class _Image(ABC):
         """For an atlas that names its numbers."""
         return {}
 
+    def map_names(self) -> tuple[str, ...]:
+        return ()
+
     def rows(self) -> Rows:
-        return Rows()
+        """Maps' names may be those of conditions, or hold each subject's own id, so they count only as names."""
+        names = self.map_names()
+        return Rows((Ids("name", "the maps' names", names),)) if all(names) and len(set(names)) == self.maps else Rows()
 
 
 class _Volume(_Image):
@@ -144,6 +149,9 @@ class _Surface(_Image):
     def region_names(self) -> dict[int, str]:
         return self.image.labeltable.get_labels_as_dict()
 
+    def map_names(self) -> tuple[str, ...]:
+        return tuple(str(array.meta.get("Name", "")) for array in self.image.darrays)
+
 
 class _Grayordinates(_Image):
     def __init__(self, image: Any, limits: Limits) -> None:
@@ -190,10 +198,8 @@ class _Grayordinates(_Image):
     def region_names(self) -> dict[int, str]:
         return {key: name for key, (name, _) in getattr(self.series, "label", [{}])[0].items()}
 
-    def rows(self) -> Rows:
-        """Maps' names may be those of conditions, or hold each subject's own id, so they count only as names."""
-        names = tuple(map(str, getattr(self.series, "name", ())))
-        return Rows((Ids("name", "the maps' names", names),)) if all(names) and len(set(names)) == self.maps else Rows()
+    def map_names(self) -> tuple[str, ...]:
+        return tuple(map(str, getattr(self.series, "name", ())))
 
 
 def _place_keys(axis: Any, structures: list[str]) -> Array:

@@ -132,7 +132,7 @@ def _list_clusters(label: str, path: Path, options: Options) -> list[LabelledEnt
     units.apply(options.unit_filter)
     first, last = spikes.ticks[0] / rate, spikes.ticks[-1] / rate
     silence = _SILENCE * (last - first) / len(spikes.ticks)
-    unrecorded = (windows[:, 0] > last + silence) | (windows[:, 1] < first - silence) | (windows[:, 0] < 0)
+    unrecorded = (windows[:, 1] > last + silence) | (windows[:, 1] < first - silence) | (windows[:, 0] < 0)
     events.table.drop(unrecorded, f"outside the recording, whose spikes run from {first:g} to {last:g} s")
     note_dropped(label, events.table, units)
     loader = _SpikeCounter(path, rate, spikes.clusters[units.kept], events.windows())

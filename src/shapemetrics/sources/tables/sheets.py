@@ -294,9 +294,10 @@ def _parquet(path: Path, limits: Limits) -> Sheet:
         unpacked = sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups))
         limits.admit(max(unpacked, 8 * about.num_rows * about.num_columns), "Its table")
         frame = file.read().to_pandas()
+        indexed = (file.schema_arrow.pandas_metadata or {}).get("index_columns")
     names = [label_text(name[-1] if isinstance(name, tuple) else name) for name in frame.columns]
-    # An index that is more than pandas' nameless count comes first, as in a CSV file.
-    if any(frame.index.names) or not np.array_equal(frame.index, np.arange(len(frame))):
+    # An index that pandas has saved comes first, as in a CSV file.
+    if indexed:
         names = ["" if name is None else label_text(name) for name in frame.index.names] + names
         frame = frame.set_axis(range(frame.shape[1]), axis=1).rename_axis([None] * frame.index.nlevels).reset_index()
 

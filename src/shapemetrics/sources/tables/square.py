@@ -1,5 +1,7 @@
 """Tables that hold a matrix of stimuli × stimuli, square or condensed. Their size shows which cells are labels."""
 
+import math
+
 import numpy as np
 
 from shapemetrics.core.labels import unique_labels
@@ -26,8 +28,6 @@ def read_square(sheet: Sheet, options: Options) -> Table:
     rows = _without_remarks(list(sheet.rows()), options)
     header, index, rows = _split_labels(rows, options)
     width = max(len(row.cells) for row in rows)
-    # A triangle's rows may be short by a diagonal that is left empty.
-    width = len(rows) if width == len(rows) - 1 > 1 else width
     cells = ((line, cell) for line, row in rows for cell in row)
     decimal = options.dialect.decimal or find_decimal(cells, sheet.separator)
     options.limits.check_array((len(rows), width), "Its table")
@@ -36,6 +36,10 @@ def read_square(sheet: Sheet, options: Options) -> Table:
         own[: len(row)] = numbers(row, decimal)
         for k in np.flatnonzero(~np.isfinite(own[: len(row)])):
             check_value(row[k], decimal, f"Line {line}, column {k + 1 + bool(index)},", padded=True)
+    values = values if options.holds == "gram" else _with_diagonal(values)
+    header = header[-len(values) :] if len(header) >= len(values) else []
+    if index and len(index) != len(values) > 1 < values.shape[1]:
+        raise InputError("Its triangle has no diagonal, and lacks the row of one stimulus. Add both.")
     options.limits.check_array(shape := (stimuli_in(values.shape, options.holds),) * 2, "Its matrix")
     square = values.shape == shape
     of_rows, of_columns = (unique_labels(as_labels(names, decimal)) if square else () for names in (index, header))
@@ -45,6 +49,20 @@ def read_square(sheet: Sheet, options: Options) -> Table:
     what = options.holds.replace("-", " ").replace("gram", "a Gram matrix") + ", condensed" * (not square)
     description = f"{sheet.description}, {what}, {'with' if labels else 'no'} labels"
     return Table((), values, labels, None, description, None, numbered=is_count(labels or ()), holds=options.holds)
+
+
+def _with_diagonal(values: Array) -> Array:
+    """A triangle without its diagonal in a square of NaN, since its empty first or last row or column was not read."""
+    (rows, columns), filled = values.shape, ~np.isnan(values)
+    lower, upper = not np.triu(filled, 1).any(), not np.tril(filled, -1).any()
+    if min(rows, columns) < 2 or not (lower or upper):
+        return values
+    # What lies on the diagonal is none if it varies.
+    if rows == columns and len(np.unique(values.diagonal())) > 1:
+        return np.pad(values, np.array([[lower, upper], [upper, lower]], int), constant_values=np.nan)
+    if abs(rows - columns) == 1:
+        return np.pad(values, np.array([[0, rows < columns], [0, columns < rows]]), constant_values=np.nan)
+    return values
 
 
 def _without_remarks(rows: list[Row], options: Options) -> list[Row]:
@@ -81,25 +99,33 @@ def _split_labels(rows: list[Row], options: Options) -> tuple[list[str], list[st
     corner = not first[0] and all(first[1:]) and all(row.cells[0] for row in rows[1:])
     numbered = len(rows) == width > 2 and corner and [row.cells[0] for row in rows[1:]] == first[1:]
     no_corner = len(rows) == width > 2 and len(first) == width - 1 and len(rows[-1].cells) == width
-    has_header = options.header
+    one_row_more = len(rows) == width + 1 > 2
+    counts = width > 2 and len(rows) >= width == len(first) and first == list(map(str, range(width)))
+    # Without a header, a row 0, 1, 2, ... is the first of a whole matrix, whose first column repeats it.
+    counts = counts and [row.cells[0] for row in rows] != first
+    has_header = False if options.header is None and len(first) == 1 and _is_apex(rows) else options.header
     if has_header is None:
-        series = corner and width == 2
-        has_header = (
-            any(map(is_text, first[1:] or first)) or numbered or series or no_corner or len(rows) == width + 1 > 2
-        )
+        # pandas heads a nameless series with 0.
+        series = (corner and width == 2) or (first == ["0"] and width == 1 and _is_triangular(len(rows) - 1))
+        has_header = any(map(is_text, first[1:] or first)) or numbered or series or no_corner or one_row_more or counts
         has_header = has_header or (is_text(first[0]) and len(first) == len(rows) and _are_labels(first[1:], rows[1:]))
     body = rows[1:] if has_header else rows
     if not body:
         raise InputError("It has a header, but no rows of numbers below it. Save it again.")
     has_index = options.index
     if has_index is None:
-        counted = len(body) > 1 and (width == len(body) + 1 or (width == 2 < len(body) and corner))
+        beside = max(len(row.cells) for row in body) == len(body) + 1 and all(row.cells[0] for row in body)
+        counted = len(body) > 1 and (beside or numbered or (width == 2 < len(body) and corner))
         has_index = counted or any(is_text(row.cells[0]) for row in body[:2])
-    header = first[-len(body) :] if has_header and len(first) >= len(body) else []
+    header = first if has_header else []
     index = [row.cells[0] for row in body] if has_index else []
     if unlabelled := [row.line for row in body if has_index and is_blank(row.cells[0])]:
         raise InputError(f"Line {unlabelled[0]} has no label, though other rows have one. Label it, or remove it.")
     return header, index, [Row(line, cells[bool(has_index) :]) for line, cells in body]
+
+
+def _is_triangular(count: int) -> bool:
+    return math.isqrt(8 * count + 1) ** 2 == 8 * count + 1
 
 
 def _are_labels(cells: list[str], rows: list[Row]) -> bool:

@@ -46,6 +46,8 @@ def read_wide(grid: Grid, options: Options) -> Table:
     layout = find_layout(grid, options)
     of_runs = run_columns(layout.header, layout.width, options)
     lines, values, cells = _parse(grid, layout, of_runs, options)
+    if options.keep_gaps and not cells:
+        lines, values = _with_empty_rows(grid, lines, values)
     factors = [cells[k] for k in layout.labels]
     if options.transpose:
         values, factors = _neurons_in_rows(values, factors, options)
@@ -176,6 +178,16 @@ def _plain_text(grid: Grid, layout: Layout, of_runs: list[int], gaps: bool) -> _
     factors = {k: list(map(str.strip, frame[k].tolist())) for k in (*layout.labels, *of_runs)}
     lines_read = range(layout.first_line, layout.first_line + lines.count)
     return None if any(map(lacks_labels, factors.values())) else (lines_read, values, factors)
+
+
+def _with_empty_rows(grid: Grid, lines: Sequence[int], values: Array) -> tuple[Sequence[int], Array]:
+    """A row of NaN for each line of separators alone, as pandas saves one, between any header and the last numbers."""
+    above = max((row.line for row in grid.head if row.line < lines[0]), default=0)
+    if grid.sheet.lines is None or lines[-1] - above == len(lines):
+        return lines, values
+    texts = islice(enumerate(grid.sheet.lines(), start=1), above, lines[-1])
+    empty = [k for k, text in texts if text.strip(" \r\n") and not text.strip(f'{grid.sheet.separator}" \r\n')]
+    return sorted([*lines, *empty]), np.insert(values, np.searchsorted(lines, empty), np.nan, axis=0)
 
 
 def _neurons_in_rows(values: Array, factors: list[list[str]], options: Options) -> tuple[Array, list[list[str]]]:
