@@ -111,6 +111,12 @@ def riemannian(X, Y, metric):
     return np.linalg.norm(np.log(linalg.eigh(Ky, Kx, eigvals_only=True)))
 
 
+def hat_matrix(X, metric):
+    A = X - X.mean(axis=0) * metric.center
+    A = A * np.sqrt(len(A)) / np.linalg.norm(A)
+    return A @ linalg.pinvh(A.T @ A / len(A) + metric.ridge * np.eye(A.shape[1]), rtol=1e-13) @ A.T / len(A)
+
+
 def shift_distances(X, Y, metric):
     if metric.layout == "nchw":
         X, Y = X.transpose(0, 2, 3, 1), Y.transpose(0, 2, 3, 1)
@@ -148,6 +154,7 @@ DEFINITIONS = {
     sm.CKA: lambda X, Y, m: ground(gram(X, m), gram(Y, m), m.ground),
     sm.RSA: lambda X, Y, m: ground(dissimilarities(X, m), dissimilarities(Y, m), m.ground),
     sm.Riemannian: riemannian,
+    sm.GULP: lambda X, Y, m: np.linalg.norm(hat_matrix(X, m) - hat_matrix(Y, m)),
 }
 
 

@@ -105,7 +105,7 @@ def test_a_models_own_code_is_never_run(cli, folder, tmp_path, config):
 
 
 def test_an_image_processors_own_code_is_never_run(cli, folder, tmp_path):
-    from shapemetrics.sources.models.hub import image_batches
+    from shapemetrics.sources.models.hub import load_preparer
 
     model = tmp_path / "model"
     # transformers has no image processor for this architecture, so only the folder's own could serve.
@@ -113,7 +113,7 @@ def test_an_image_processors_own_code_is_never_run(cli, folder, tmp_path):
     (model / "preprocessor_config.json").write_text(json.dumps({"auto_map": {"AutoImageProcessor": "code.Own"}}))
     (model / "code.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
     with pytest.raises(InputError, match="never run"):
-        next(image_batches(str(model), [folder / "images/0.png"], 1))
+        load_preparer(model, "images", None)
     assert not Path(tmp_path / "ran").exists()
 
 
@@ -265,3 +265,167 @@ def test_16_bit_images_are_scaled(folder, tmp_path):
     Image.fromarray(pixels).save(tmp_path / "narrow.png")
     Image.fromarray(pixels.astype(np.uint16) * 257).save(tmp_path / "wide.png")
     assert_allclose(*sm.extract(folder / "vit", tmp_path, layers="layernorm")["layernorm"], atol=1e-6)
+
+
+def letters(folder):
+    """A BERT whose tokens are single letters and spaces, between two special ones."""
+    from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
+
+    tokenizer = Tokenizer(models.WordLevel({sign: k for k, sign in enumerate("?abc <>")}, "?"))
+    tokenizer.normalizer = normalizers.Replace("~", "")
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("."), "isolated")
+    tokenizer.post_processor = processors.TemplateProcessing("< $A >", special_tokens=[("<", 5), (">", 6)])
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
+    torch.manual_seed(0)
+    model = transformers.BertModel(transformers.BertConfig(vocab_size=7, max_position_embeddings=14, **SIZES)).eval()
+    model.save_pretrained(folder)
+    return model
+
+
+@pytest.mark.parametrize("skip", [0, 1])
+def test_words_are_rows_that_different_tokenizers_share(cli, folder, tmp_path, skip):
+    model, texts = letters(tmp_path / "bert"), ["ab c  abc", "c b", "a bb ca a"]
+    spans = [[(1, 3), (3, 5), (5, 10)], [(1, 2), (2, 4)], [(1, 2), (2, 5), (5, 8), (8, 10)]]
+    for name, source, lines in (("ours", tmp_path / "bert", texts), ("theirs", folder / "gpt", texts[::-1])):
+        (tmp_path / "texts.txt").write_text("\n".join(lines))
+        flags = "--pool", "word", "--skip-tokens", skip, "--batch-size", 2
+        assert cli("extract", source, tmp_path / "texts.txt", *flags, "--out", tmp_path / name).status == 0
+    outputs = [model(torch.tensor([list(map("?abc <>".index, f"<{text}>"))]))[0][0].detach() for text in texts]
+    words = [output[a:b].mean(0) for output, own in zip(outputs, spans, strict=True) for a, b in own[skip:]]
+    assert_allclose(read(tmp_path / "ours")["encoder.layer.1"], torch.stack(words), atol=1e-5)
+
+    assert cli("compare", tmp_path / "ours", "--against", tmp_path / "theirs", "--out", tmp_path / "out").status == 0
+    in_order = sm.extract(folder / "gpt", texts, pool="word", skip_tokens=skip)["h.0"]
+    expected = sm.Procrustes().distance(torch.stack(words), np.asarray(in_order))
+    assert sm.load_distances(tmp_path / "out")["encoder.layer.1", "h.0"] == pytest.approx(expected, abs=1e-4)
+    stored = json.loads((tmp_path / "ours/extraction.json").read_text())
+    assert (stored["pool"], stored["skip_tokens"]) == ("word", skip)
+    with pytest.raises(InputError, match="pool='word'"):
+        sm.cross(sm.extract(tmp_path / "bert", texts, pool="none"), sm.extract(folder / "gpt", texts, pool="none"))
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "message"),
+    [
+        ([], {}, "inputs are empty"),
+        (["a b", " "], {"pool": "word"}, "No word is left of 1 text: ' '"),
+        (["a b", "abc"], {"pool": "word", "skip_tokens": 1}, "1 text once the first is skipped: 'abc'"),
+        (["a b", "c"], {"skip_tokens": 3}, "No token is left of 1 text once the first 3 are skipped: 'c'"),
+        (["a b", "~ a"], {"pool": "word"}, "gives the word '~' of '~ a' no token"),
+        (["a b"], {"revision": "step1"}, "is a folder"),
+        (["a b"], {"tokenizer": len}, "must be a name, a folder, or"),
+    ],
+)
+def test_texts_that_give_no_row_are_named(tmp_path, texts, options, message):
+    letters(tmp_path)
+    with pytest.raises(InputError, match=message):
+        sm.extract(tmp_path, texts, **options)
+
+
+def test_a_tokenizer_serves_a_checkpoint_and_any_module(folder, tmp_path):
+    model, expected = transformers.AutoModel.from_pretrained(folder / "gpt"), sm.extract(folder / "gpt", TEXTS)["h.1"]
+    model.save_pretrained(tmp_path / "bare")
+    with pytest.raises(InputError, match="--tokenizer"):
+        sm.extract(tmp_path / "bare", TEXTS)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder / "gpt")
+    assert_allclose(sm.extract(tmp_path / "bare", TEXTS, tokenizer=folder / "gpt")["h.1"], expected, atol=1e-6)
+    assert_allclose(sm.extract(model, TEXTS, tokenizer=tokenizer)["h.1"], expected, atol=1e-6)
+    last = sm.extract(torch.nn.Sequential(model.wte), TEXTS, tokenizer=tokenizer, pool="last")["0"]
+    assert_allclose(last, model.wte.weight.detach()[["?abc".index(text[-1]) for text in TEXTS]])
+    letters(tmp_path / "bert")
+    with pytest.raises(InputError, match="token 6, but the model knows only 4"):
+        sm.extract(model, TEXTS[1:], tokenizer=tmp_path / "bert")
+
+
+def test_revisions_are_loaded_and_recorded(cli, folder, tmp_path, monkeypatch):
+    """The hub's cache has a folder for each commit, and a file for each branch that names one."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("transformers.utils.hub._is_offline_mode", True, raising=False)
+    monkeypatch.setattr("transformers.utils.hub.TRANSFORMERS_CACHE", str(tmp_path), raising=False)
+    cache, commits = tmp_path / "models--lab--tiny", {"main": "a" * 40, "step10": "b" * 40}
+    (cache / "refs").mkdir(parents=True)
+    for seed, (branch, commit) in enumerate(commits.items()):
+        (cache / "refs" / branch).write_text(commit)
+        shutil.copytree(folder / "gpt", cache / "snapshots" / commit)
+        torch.manual_seed(seed)
+        config = transformers.AutoConfig.from_pretrained(folder / "gpt")
+        transformers.GPT2Model(config).save_pretrained(cache / "snapshots" / commit)
+    for branch, commit in commits.items():
+        outcome = cli("extract", "lab/tiny", folder / "texts.txt", "--revision", branch, "--out", tmp_path / branch)
+        assert outcome.status == 0, outcome.err
+        assert_allclose(read(tmp_path / branch)["h.1"], sm.extract(cache / "snapshots" / commit, TEXTS)["h.1"])
+        stored = json.loads((tmp_path / branch / "extraction.json").read_text())
+        assert (stored["revision"], stored["commit"]) == (branch, commit)
+    assert sm.paired(read(tmp_path / "main"), read(tmp_path / "step10")).min() > 0.05
+    with pytest.raises(InputError, match=r"at 'step11'.* branches, tags or commits"):
+        sm.extract("lab/tiny", TEXTS, revision="step11")
+
+
+@pytest.mark.parametrize("length", [4, 3])
+def test_each_half_of_an_encoder_decoder_is_pooled_over_its_own_tokens(length):
+    config = transformers.T5Config(vocab_size=4, d_model=8, d_kv=4, d_ff=8, num_layers=2, num_heads=2)
+    model = transformers.T5Model(config).eval()
+    first = {"input_ids": torch.tensor([[1, 2, 3, 1], [3, 1, 0, 0]])}
+    first["attention_mask"] = first["input_ids"] != 0
+    second = {"decoder_input_ids": torch.tensor([[2, 0, 0, 0], [1, 3, 2, 0]])[:, :length]}
+    second["decoder_attention_mask"] = second["decoder_input_ids"] != 0
+    assert sm.extract(model, first).labels == ("encoder.block.0", "encoder.block.1")
+    found, output = sm.extract(model, first | second, layers="*.final_layer_norm"), model(**first, **second)
+    for half, states, mask in (
+        ("encoder", output.encoder_last_hidden_state, first["attention_mask"]),
+        ("decoder", output.last_hidden_state, second["decoder_attention_mask"]),
+    ):
+        expected = [own[real].mean(0).detach() for own, real in zip(states, mask, strict=True)]
+        assert_allclose(found[f"{half}.final_layer_norm"], torch.stack(expected), atol=1e-5)
+
+
+@pytest.fixture
+def sounds(tmp_path):
+    """Chords of different lengths at 16 kHz, whose files have other rates, formats and numbers of channels."""
+    soundfile = pytest.importorskip("soundfile")
+
+    def chord(k, rate):
+        times = np.arange(int(rate * (0.2, 0.5, 0.5)[k])) / rate
+        return 0.3 * np.sin(np.pi * times / (0.2, 0.5, 0.5)[k]) * np.sin(2 * np.pi * 220 * (k + 1) * times)
+
+    (tmp_path / "sounds").mkdir()
+    soundfile.write(tmp_path / "sounds/0.wav", chord(0, 16_000), 16_000, "FLOAT")
+    soundfile.write(tmp_path / "sounds/1.flac", np.outer(chord(1, 44_100), [1.5, 0.5]), 44_100, "PCM_24")
+    soundfile.write(tmp_path / "sounds/2.WAV", chord(2, 48_000), 48_000, "PCM_24")
+    return [chord(k, 16_000).astype("f4") for k in range(3)]
+
+
+def test_whispers_encoder_is_pooled_over_the_sound_and_not_its_padding(cli, sounds, tmp_path):
+    halves = {"layers": 2, "attention_heads": 2, "ffn_dim": 8}
+    sizes = {f"{half}_{name}": size for half in ("encoder", "decoder") for name, size in halves.items()}
+    config = transformers.WhisperConfig(d_model=8, max_source_positions=50, decoder_start_token_id=1, **sizes, **WORDS)
+    model, extractor = transformers.WhisperModel(config).eval(), transformers.WhisperFeatureExtractor(chunk_length=1)
+    for part in (model, extractor):
+        part.save_pretrained(tmp_path / "whisper")
+    outcome = cli(
+        "extract", tmp_path / "whisper", tmp_path / "sounds", "--layers", "layer_norm", "--out", tmp_path / "x"
+    )
+    assert (outcome.status, "warning" in outcome.err) == (0, False)
+    states = model.encoder(**extractor(sounds, sampling_rate=16_000, return_tensors="pt"))[0].detach()
+    expected = torch.stack([own[: len(sound) // 320].mean(0) for own, sound in zip(states, sounds, strict=True)])
+    assert_allclose(read(tmp_path / "x")["layer_norm"], expected, atol=1e-3)
+    found = sm.extract(model, tmp_path / "sounds", tokenizer=extractor, layers="encoder.layer_norm")
+    assert_allclose(found["encoder.layer_norm"], expected, atol=1e-3)
+    pytest.importorskip("soundfile").write(tmp_path / "sounds/3.wav", np.tile(sounds[1], 3), 16_000)
+    with pytest.warns(ShapeWarning, match=r"limit of 1 s.*'3\.wav'"):
+        sm.extract(tmp_path / "whisper", tmp_path / "sounds")
+    (tmp_path / "sounds/3.wav").write_bytes(b"RIFF" * 9)
+    with pytest.raises(InputError, match=r"3\.wav.* Save it again as WAV"):
+        sm.extract(tmp_path / "whisper", tmp_path / "sounds")
+
+
+def test_a_model_of_waveforms_sees_each_sound_without_padding(sounds, tmp_path):
+    stem = {"conv_dim": (4, 4), "conv_stride": (40, 4), "conv_kernel": (40, 4), "num_conv_pos_embedding_groups": 2}
+    model = transformers.Wav2Vec2Model(transformers.Wav2Vec2Config(**SIZES, **stem)).eval()
+    extractor = transformers.Wav2Vec2FeatureExtractor()
+    for part in (model, extractor):
+        part.save_pretrained(tmp_path / "model")
+    alone = [model(**extractor(sound, sampling_rate=16_000, return_tensors="pt"))[0][0].mean(0) for sound in sounds]
+    found = sm.extract(tmp_path / "model", tmp_path / "sounds")
+    assert_allclose(found["encoder.layers.1"], torch.stack(alone).detach(), atol=2e-3)

@@ -120,3 +120,18 @@ def test_the_import_loads_no_heavy_library():
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "numpy" in loaded
     assert not loaded & {"torch", "dask", "distributed", "sklearn", "pandas", "ot", "matplotlib", "plotly", "scipy"}
+
+
+def test_paired_compares_namesakes_each_on_its_own_stimuli():
+    a, b, c = related([4, 5, 3], 30)
+    labelled = pd.DataFrame(c[:20], [f"s{k}" for k in range(20)])
+    first = {"x": a, "only here": a, "y": labelled, "z": b}
+    second = {"z": c, "y": (labelled**2)[::-1], "x": b, "only there": c}
+    with pytest.warns(sm.ShapeWarning, match="left out.*'only here', 'only there'"):
+        found = sm.paired(first, second, sm.Permutation())
+    distance = sm.Permutation(width=5).distance
+    expected = {"x": distance(a, b), "y": distance(c[:20], c[:20] ** 2), "z": distance(b, c)}
+    assert list(found.index) == list(expected)
+    assert found.to_dict() == pytest.approx(expected, abs=1e-9)
+    with pytest.raises(sm.InputError, match="share no label"):
+        sm.paired({"x": a}, {"y": a})

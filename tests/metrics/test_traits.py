@@ -47,6 +47,8 @@ def test_no_trait_is_left_untried():
     tried |= {"equivariant", "interval", "whitening", "debiasing", "angle_between"}
     # These are tried in tests/core/test_matrices.py and test_preprocess.py.
     tried |= {"matrices", "spatial_neurons"}
+    # This one is tried in tests/engine/test_streaming.py.
+    tried |= {"streams"}
     # The axioms in test_properties.py try 'kind'.
     assert {field.name for field in dataclasses.fields(Traits)} == {*tried, "kind"}, "Add a test here for a new trait."
 

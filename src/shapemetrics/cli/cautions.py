@@ -20,7 +20,9 @@ _HIGH_RATIO = 0.1
 def with_noise_ratios(result: Distances, problem: Problem, execution: Execution) -> Distances:
     """The uncorrected result with the noise ratios of any trials, and warnings if they are high or repeats unequal."""
     traits = traits_of(problem.metric)
-    found = {} if traits.takes == "feature maps" else survey(problem.preprocessed().rows, execution.n_jobs)
+    scaled, taken = problem.preprocessed(), set(result.labels)
+    others = [replace(one, label=one.label + " (of --against)" * (one.label in taken)) for one in scaled.columns or ()]
+    found = {} if traits.takes == "feature maps" else survey(scaled.rows + others, execution.n_jobs)
     found = {label: one for label, one in found.items() if one.most}
     if ratios := {label: one.ratio for label, one in found.items() if one.ratio is not None}:
         result = replace(result, details=result.details | Details(noise_ratio=ratios))

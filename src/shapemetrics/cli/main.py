@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # Each is the function of that name in the module of that name. Its summary is here so that --help imports none.
 COMMANDS = {
-    "compare": "Compute the distance between every two recordings.",
+    "compare": "Compute the distance between every two recordings, or between those of two sets.",
     "rank": "Order models by their distance from the recordings, and test their differences.",
     "inspect": "Show what would be read from files, and how, without comparing anything.",
     "extract": "Save the activations of a Hugging Face model's layers. The model's own code is never run.",

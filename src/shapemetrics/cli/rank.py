@@ -17,7 +17,6 @@ from shapemetrics.cli.flags.running import ExecutionFlags
 from shapemetrics.cli.results import check_folder, claimed, is_ranking
 from shapemetrics.cli.summary import print_reading
 from shapemetrics.core.collection import entries
-from shapemetrics.engine.problem import make_problem
 from shapemetrics.report.page.methods import sizes
 from shapemetrics.report.page.ranking import findings, model_table, without_paths
 from shapemetrics.report.page.write import write_report
@@ -141,9 +140,8 @@ def rank(
                     "more files, or pass --over stimuli."
                 )
             networks, candidates = model_reading.choose_with(candidates, of_models, networks, reading, choice)
-            with model_reading.naming_flags(sources.difference(entry.source for entry in entries(networks).values())):
-                with model_reading.as_either_side():
-                    problem = make_problem(chosen, networks, references=candidates).noting(notes)
+            with model_reading.naming_own_flags(networks, candidates):
+                problem = model_reading.problem(chosen, networks, candidates).noting(notes)
                 try:
                     ranking = solve_ranking(problem, execution, over, confidence, groups, random_state)
                 except InputError as error:

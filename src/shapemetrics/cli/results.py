@@ -3,8 +3,9 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ from shapemetrics.support.types import Array
 
 _LOCK = ".shapemetrics.lock"
 _MOST_RATIOS = 12
+# The largest table of two sets that is printed.
+_MOST_ROWS, _MOST_COLUMNS = 50, 16
 # How the tables of `embed`, `cluster`, `predict` and `permanova` begin, under whatever name they were written.
 _ANALYSIS_HEADER = re.compile(rb"(label,(dimension_1|cluster|target,prediction)|factor,blocks,units,statistic)[,\r\n]")
 
@@ -132,7 +135,9 @@ def _write_report(result: Distances, path: Path) -> bool:
 def print_summary(result: Distances, written: list[Path], *, chance_was_due: bool = False) -> None:
     """Print the sizes, the mean and extreme distances, what is known of chance and noise, and the files written."""
     values, labels, details = distinct_pairs(result), display_labels(result.labels, 50), result.details
-    print(f"{counted(len(result), 'representation')}: {', '.join(sizes(result))}")
+    square, columns = provenance(result).columns is None, display_labels(result.columns, 50)
+    others = "" if square else f", against {len(columns):,} more"
+    print(f"{counted(len(result), 'representation')}: {', '.join(sizes(result))}{others}")
     unit = ", in radians" if traits_of(result.metric).ground == "angular" else ""
     print(f"{counted(len(values), KIND_NAMES[result.kind])} under {result.metric!r}{unit}")
     if "n_neurons" in details:
@@ -142,8 +147,8 @@ def print_summary(result: Distances, written: list[Path], *, chance_was_due: boo
         )
     print(f"  mean      {values.mean():#.3g}")
     for name, extreme in (("closest ", values.min()), ("farthest", values.max())):
-        row, column = next((i, j) for i, j in np.argwhere(result.values == extreme) if i != j)
-        print(f"  {name}  {extreme:#.3g}  {labels[row]}  and  {labels[column]}")
+        row, column = next((i, j) for i, j in np.argwhere(result.values == extreme) if i != j or not square)
+        print(f"  {name}  {extreme:#.3g}  {labels[row]}  and  {columns[column]}")
     if chance := details.get("chance"):
         sample = (
             ""
@@ -154,7 +159,7 @@ def print_summary(result: Distances, written: list[Path], *, chance_was_due: boo
     elif chance_was_due:
         print("  chance    not found in a tenth of the run's time; --chance takes as long as it needs")
     if result.low is not None and result.high is not None:
-        width = np.median((result.high - result.low)[~np.eye(len(result), dtype=bool)])
+        width = np.median(distinct_pairs(replace(result, values=result.high - result.low)))
         over = "trials" if result.kind == "corrected" else "stimuli"
         print(f"  {100 * details['confidence']:g}% intervals over {over}, of median width {width:#.3g}")
     if floors := list(details.get("noise_floor", {}).values()):
@@ -164,9 +169,22 @@ def print_summary(result: Distances, written: list[Path], *, chance_was_due: boo
         )
     if "reused" in details:
         print(f"  {counted(details['reused'], 'pair')} taken over from earlier work")
+    if "streamed" in details:
+        print("  the rows were taken a few at a time, to stay within the memory limit")
+    if not square and len(labels) <= _MOST_ROWS and len(columns) <= _MOST_COLUMNS:
+        _print_table(result.values, labels, columns)
     if ratios := details.get("noise_ratio"):
         _print_ratios(dict(zip(display_labels(tuple(ratios), 50), ratios.values(), strict=True)))
     print("Wrote", ", ".join(map(str, written)))
+
+
+def _print_table(values: Array, rows: Sequence[str], columns: Sequence[str]) -> None:
+    """The columns go by numbers, since their labels would make the lines too long."""
+    cells = [[str(k + 1) for k in range(len(columns))], *([f"{value:#.3g}" for value in row] for row in values)]
+    width, margin = max(len(cell) for row in cells for cell in row), max(map(len, rows))
+    for label, row in zip(["", *rows], cells, strict=True):
+        print(f"  {label:<{margin}}", *(cell.rjust(width) for cell in row), sep="  ")
+    print("Columns:", ", ".join(f"{k} {label}" for k, label in enumerate(columns, start=1)))
 
 
 def _print_ratios(ratios: dict[str, float]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from shapemetrics.core.selection import (
 from shapemetrics.support.checks import is_a, is_missing
 from shapemetrics.support.errors import InputError, counted, listing
 from shapemetrics.support.files import is_path
+from shapemetrics.support.memory import require_room
 from shapemetrics.support.notes import warns_once
 from shapemetrics.support.types import Array, Shape
 
@@ -196,6 +198,7 @@ def _load_stimuli(load: Callable[[], Any], member: Member, rows: Array) -> Any:
     shape, found = outline(data := load(), member.label)
     if (shape[0], found.ids) != (member.shape[0], member.rows.ids):
         raise InputError(f"The stimuli of {member.label!r} have changed since some were chosen. Read it again.")
+    require_room(8 * len(rows) * prod(shape[1:]), f"The choice among the stimuli of {member.label!r}")
     return take_stimuli(data, rows, member.label)
 
 

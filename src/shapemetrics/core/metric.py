@@ -1,7 +1,8 @@
 """What every metric is: a `Metric` holds the options that users see, and its `Method` does the work."""
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from math import prod
@@ -18,9 +19,10 @@ from shapemetrics.core.representation import Representation
 from shapemetrics.core.spec import ONLY_IF_SET, Spec, UserCode, is_built_in
 from shapemetrics.core.traits import Description, NoInterval, Traits
 from shapemetrics.numerics.rank import COARSE
+from shapemetrics.support.checks import is_a
 from shapemetrics.support.errors import InputError, option_error
 from shapemetrics.support.memory import require_memory, within_memory
-from shapemetrics.support.notes import warns_once
+from shapemetrics.support.notes import note, warns_once
 from shapemetrics.support.threads import blas_threads, check_n_jobs, map_threads
 from shapemetrics.support.types import Array, Shape
 
@@ -64,6 +66,11 @@ class Metric(Spec, ABC):
         method = method_of(self)
         if type(X) is type(Y) is np.ndarray and (found := method.shortcut(X, Y)) is not None:
             return found
+        if _records_gradients(X) or _records_gradients(Y):
+            note(
+                "A tensor requires gradients, but .distance returns a plain float, through which none flow. To train "
+                "with it, use sm.loss(X, Y, metric); to only measure, pass X.detach() or use torch.no_grad()."
+            )
         pair = _checked_pair(method, X, Y)
         threaded = prod(pair[0].shape) > _WORTH_THREADS
         threads = check_n_jobs(None) if threaded else 1
@@ -169,7 +176,9 @@ class PreprocessedMethod(Method):
 
 
 class PreprocessedComparer(Comparer):
-    def __init__(self, stage: Preprocess, inner: Comparer) -> None:
+    """Another comparer, with a step ahead of it."""
+
+    def __init__(self, stage: Callable[[Representation], Representation], inner: Comparer) -> None:
         self.stage, self.inner, self.device_arrays = stage, inner, inner.device_arrays
 
     def prepare(self, representation: Representation) -> Prepared:
@@ -184,6 +193,10 @@ class PreprocessedComparer(Comparer):
     def cost(self, shape: Shape) -> Cost:
         cost = self.inner.cost(shape)
         return cost._replace(preparing=cost.preparing + 24 * prod(shape))
+
+
+def _records_gradients(data: Any) -> bool:
+    return is_a(data, "torch", "Tensor") and data.requires_grad and sys.modules["torch"].is_grad_enabled()
 
 
 def method_of(metric: Metric) -> Method:

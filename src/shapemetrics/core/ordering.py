@@ -12,7 +12,10 @@ from shapemetrics.support.notes import note
 from shapemetrics.support.types import Array, Shape
 
 BY_POSITION = "pass --match-rows position (match_rows='position' in sm.read, or a plain array of the neurons alone)"
-_TOKENS = "Models split texts into different tokens: extract with pool='mean' (--pool mean), for one row per text."
+_TOKENS = (
+    "Models split texts into different tokens: extract with pool='word' (--pool word), for one row per word, or with "
+    "pool='mean' (--pool mean), for one per text. For words, give all the same skip_tokens, and texts that none cuts."
+)
 # The most characters of an id that a message shows. An id may be a whole paragraph.
 _SHOWN = 60
 

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -17,7 +17,7 @@ from shapemetrics.core.trials import Moments, Trials
 from shapemetrics.numerics.linalg import EPS, scaled_norm
 from shapemetrics.support.checks import check_number
 from shapemetrics.support.errors import InputError, option_error
-from shapemetrics.support.types import Array
+from shapemetrics.support.types import Array, Tensor
 
 _SENTENCES = {
     "sqrt": "The square root of each response was taken, trial by trial where there were trials.",
@@ -74,15 +74,19 @@ class Root(Change):
                 f"{one.label!r} holds moments, from which those of the roots do not follow. Pass the trials, or drop "
                 "'sqrt' from preprocess."
             )
-        if (least := min(part.min() for part in one.repeats or (one.values,))) < 0:
-            raise InputError(
-                f"{one.label!r} has negative responses, down to {least:.3g}, which have no square root. 'sqrt' is for "
-                "counts and rates, and comes before 'zscore'. Drop it from preprocess (--preprocess), or put it first."
-            )
+        require_roots(min(part.min() for part in one.repeats or (one.values,)), one.label)
         if one.repeats is None:
             return replace(one, values=np.sqrt(one.values))
         repeats = tuple(map(np.sqrt, one.repeats))
         return replace(one, values=np.stack([trials.mean(axis=0) for trials in repeats]), repeats=repeats)
+
+
+def require_roots(least: float, label: str) -> None:
+    if least < 0:
+        raise InputError(
+            f"{label!r} has negative responses, down to {least:.3g}, which have no square root. 'sqrt' is for "
+            "counts and rates, and comes before 'zscore'. Drop it from preprocess (--preprocess), or put it first."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +106,8 @@ class Scale(Change):
 
     def apply(self, one: Representation) -> Representation:
         values, eps = self.forward(one.values), one.eps
-        # Subtracting a mean keeps the rounding of the responses, which is then a larger share of what is left.
-        if np.ndim(self.origin) and (size := scaled_norm(values)):
-            magnified = eps * scaled_norm(one.values * self.gain) / size
-            eps = max(eps, magnified) if magnified > 64 * EPS else eps
+        if np.ndim(self.origin):
+            eps = magnified(eps, scaled_norm(one.values * self.gain), scaled_norm(values))
         covariances = None if one.covariances is None else one.covariances * self.gain * self.gain[:, None]
         repeats = one.repeats and tuple(map(self.forward, one.repeats))
         return replace(one, values=values, eps=eps, repeats=repeats, covariances=covariances)
@@ -113,6 +115,29 @@ class Scale(Change):
     @property
     def spread(self) -> Array:
         return np.divide(1, self.gain, out=np.zeros_like(self.gain), where=self.gain > 0)
+
+
+def magnified(eps: float, before: float, after: float) -> float:
+    """The relative rounding of responses whose norm has shrunk so, as it does when their means are subtracted."""
+    return eps * before / after if before > after > 0 and eps * before > 64 * EPS * after else eps
+
+
+def fit_scale(
+    step: Step, low: Array, high: Array, mean: Array, deviation: Callable[[Array], Array], eps: float, peak: Any = None
+) -> Scale:
+    """From each neuron's extremes and mean. `deviation(unit)` gives their standard deviations in these units.
+
+    `peak` is the largest magnitude of their single trials, if the responses are means of any.
+    """
+    # Means that are equal may differ by the rounding of their trials, which a division would blow up.
+    size = np.maximum(high, -low)
+    varies = high - low > np.maximum(eps * size + 8 * EPS * (size if peak is None else peak), _TINY)
+    spread = np.where(varies, high - low, 1)
+    if step == "zscore":
+        spread *= deviation(spread)
+    elif isinstance(step, SoftRange) and step.constant:
+        return Scale(0.0, 1 / (high - low + step.constant), mean)
+    return Scale(mean if step == "zscore" else 0.0, varies / np.where(varies, spread, 1), mean)
 
 
 @dataclass(frozen=True)
@@ -143,17 +168,26 @@ class Preprocess:
         neurons = range(1, means.ndim) if traits.spatial_neurons else [traits.neuron_axis % means.ndim]
         over: dict[str, Any] = {"axis": tuple(set(range(means.ndim)).difference(neurons)), "keepdims": True}
         low, high, mean = means.min(**over)[0], means.max(**over)[0], means.mean(**over)[0]
-        # Means that are equal may differ by the rounding of their trials, which a division would blow up.
-        peak = np.maximum(high, -low)
+        peak = None
         if one.repeats or values.ndim == 3:
             peak = np.max([np.abs(trials).max(axis=0) for trials in one.repeats or values], axis=0)
-        varies = high - low > np.maximum(one.eps * np.maximum(high, -low) + 8 * EPS * peak, _TINY)
-        spread = np.where(varies, high - low, 1)
-        if step == "zscore":
-            spread *= np.sqrt(np.square((means - mean) / spread).mean(**over)[0])
-        elif isinstance(step, SoftRange) and step.constant:
-            return Scale(0.0, 1 / (high - low + step.constant), mean)
-        return Scale(mean if step == "zscore" else 0.0, varies / np.where(varies, spread, 1), mean)
+
+        def deviation(unit: Array) -> Array:
+            return np.sqrt(np.square((means - mean) / unit).mean(**over)[0])
+
+        return fit_scale(step, low, high, mean, deviation, one.eps, peak)
+
+    @property
+    def roots(self) -> int:
+        """How many roots are taken before any scale is fitted."""
+        return next((k for k, step in enumerate(self.steps) if step != "sqrt"), len(self.steps))
+
+    def rooted(self, rows: Tensor, label: str) -> Tensor:
+        """Some rows of an array or a tensor, after those roots."""
+        if not self.roots:
+            return rows
+        require_roots(float(rows.min()), label)
+        return rows ** (0.5**self.roots)
 
     @property
     def fits_scales(self) -> bool:
@@ -182,7 +216,8 @@ class Preprocess:
         if any(step != "zscore" for step in scales) and not isinstance(traits.interval, NoInterval):
             reason = "a neuron's range keeps growing with the number of stimuli, so use preprocess='zscore'"
             traits = replace(traits, interval=NoInterval(reason))
-        return replace(traits, matrices=())
+        # Rows that pass once can have their roots taken only before the scales, which are known last.
+        return replace(traits, matrices=(), streams=None if "sqrt" in self.steps[self.roots :] else traits.streams)
 
 
 def apply_changes(changes: Sequence[Change], one: Representation) -> Representation:

@@ -52,6 +52,8 @@ class Representation:
     runs: tuple[Array, ...] | None = None
     # For a ready-made matrix: what stands in for the responses.
     points: Points | None = None
+    # For a stand-in: the number of rows whose cross-products its own have.
+    stands_for: int | None = None
 
     @property
     def holds(self) -> Holds:
@@ -127,8 +129,9 @@ class Representation:
 
     def content_hash(self) -> str:
         """A digest of everything that a distance depends on. Stored files hold it, so it must never change."""
-        digest = xxhash.xxh3_128(struct.pack("<d", self.eps))
-        for array in (self.values, *(self.repeats or ()), self.covariances, *(self.runs or ())):
+        digest = start_digest(self.eps, self.values.shape)
+        digest.update(np.ascontiguousarray(self.values, dtype="<f8").data)
+        for array in (*(self.repeats or ()), self.covariances, *(self.runs or ())):
             if array is not None:
                 digest.update(struct.pack(f"<{array.ndim}q", *array.shape))
                 digest.update(np.ascontiguousarray(array, dtype="<f8").data)
@@ -137,6 +140,11 @@ class Representation:
         if self.test is not None:
             digest.update(self.test.content_hash().encode())
         return digest.hexdigest()
+
+
+def start_digest(eps: float, shape: Shape) -> xxhash.xxh3_128:
+    """The state of `content_hash` before the first of the values."""
+    return xxhash.xxh3_128(struct.pack(f"<d{len(shape)}q", eps, *shape))
 
 
 def represent(data: Any, label: str) -> Representation:

@@ -82,6 +82,8 @@ class Details(TypedDict, total=False):
     precision: str
     # How many pairs were taken over from a checkpoint or an earlier result, if any were.
     reused: int
+    # The rows were taken a few at a time.
+    streamed: bool
 
     # Cross-validation: the number of folds of the stimuli.
     folds: int

@@ -7,6 +7,9 @@ Ground: TypeAlias = Literal["angular", "euclidean"]
 # Stimuli × neurons (of trials, their means); four axes; or the single trials.
 Input: TypeAlias = Literal["responses", "feature maps", "trials"]
 Matrices: TypeAlias = tuple[Literal["dissimilarities", "gram"], ...]
+# What of its centred responses X and Y a distance follows from: XᵀY and the two norms; XᵀY and the norms of XᵀX and
+# YᵀY; or all three products, down to their smallest eigenvalues.
+Streams: TypeAlias = Literal["cross-products", "grams", "spectra"]
 
 
 class NoInterval(NamedTuple):
@@ -41,6 +44,8 @@ class Traits:
     spatial_neurons: bool = False
     # The ready-made matrices that it takes in place of responses, because nothing else about those matters to it.
     matrices: Matrices = ()
+    # It can take the rows a few at a time, because it needs only these products of the columns, and their means.
+    streams: Streams | None = None
     # The `kind` of its in-sample results. Only a 'distance' is sure to obey the triangle inequality.
     kind: Literal["distance", "approximation"] = "approximation"
     # Angular values are in radians. None where the metric is no ground distance between features.

@@ -35,7 +35,7 @@ def forecast(problem: Problem, execution: Execution) -> Forecast:
     """Time a sample of the work, spread over the sizes of representation, and scale it up. Nothing is written."""
     with captured(), Run(problem, execution) as run, run.stage(execution.precision, problem.sides) as (executor, plan):
         if execution.reuse is not None or execution.checkpoint is not None:
-            run.hashes = problem.read_hashes(execution.n_jobs)
+            run.hashes = run.problem.read_hashes(execution.n_jobs)
             run.recall()
             pairs = run.matrix.remaining()
         else:

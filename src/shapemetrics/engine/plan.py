@@ -19,6 +19,10 @@ _SMALLEST_TILE = 1e8
 _LARGEST_BLOCK = 256
 
 
+class OverLimitError(InputError):
+    """Not even one pair fits within the memory limit."""
+
+
 @dataclass(frozen=True)
 class TileLimits:
     """The tiles that suit an executor. The defaults suit a CPU thread: a tile takes about a tenth of a second."""
@@ -45,6 +49,8 @@ class Plan:
     # Bytes for the threads' work, and for prepared blocks to stay in memory.
     working: int
     cache: int
+    # Those that the threads share. They are more than the threads where memory allows only a few tiles at once.
+    cores: int
 
     @property
     def prepared(self) -> int:
@@ -75,12 +81,12 @@ def make_plan(
     worst = Cost(*map(max, zip(*distinct, strict=True)))
     least, budget = _working(worst, 1, limits), memory - reserved
     if budget < least:
-        raise InputError(
+        raise OverLimitError(
             f"This run needs at least {format_size((least + reserved) * 1.01)} of memory ({format_size(least)} for one "
             f"pair and {format_size(reserved)} for the result), but the limit is {format_size(memory)}. "
             "Raise memory_limit, or use fewer stimuli, neurons or networks."
         )
-    threads = min(threads, budget // least)
+    cores, threads = threads, min(threads, budget // least)
     blocks: list[Array] = []
     ranges = []
     for side in sides:
@@ -90,7 +96,7 @@ def make_plan(
         blocks += gathered
     largest = [costs[block[-1]] for block in blocks]
     working = threads * max(_working(cost, len(block), limits) for cost, block in zip(largest, blocks, strict=True))
-    return Plan(blocks, largest, ranges[0], ranges[-1], threads, working, max(budget - working, 0))
+    return Plan(blocks, largest, ranges[0], ranges[-1], threads, working, max(budget - working, 0), cores)
 
 
 def thread_block_size(cost: Cost) -> int:

@@ -13,7 +13,7 @@ from shapemetrics.core.matching import Item, list_items, match_rows
 from shapemetrics.core.metric import Metric, check_is_metric, check_items, method_of, split_preprocess, traits_of
 from shapemetrics.core.result import Details
 from shapemetrics.support.errors import InputError, listing
-from shapemetrics.support.notes import Note, captured, general, summarize
+from shapemetrics.support.notes import Note, captured, general, note, summarize
 from shapemetrics.support.threads import map_threads
 from shapemetrics.support.types import Array, Shape
 
@@ -113,10 +113,7 @@ def make_problem(
     metric = check_is_metric(metric)
     with captured() as notes:
         rows, columns = _match(list_items(networks), [] if references is None else list_items(references))
-    shapes = {item.label: item.shape for item in columns}
-    shapes |= {item.label + " (query)" * (item.label in shapes): item.shape for item in rows}
-    check_items(method_of(metric), rows + columns)
-    metric = bind_and_check(metric, shapes)
+    metric = _settled(metric, rows, columns)
     if test is not None:
         tests = _match(_tests(rows, test), _tests(columns, test_references) if columns else [])
         rows, columns = (
@@ -124,6 +121,32 @@ def make_problem(
             for items, side in zip((rows, columns), tests, strict=True)
         )
     return Problem(metric, rows, columns or None, notes=tuple(notes))
+
+
+def paired_problems(metric: Any, first: Any, second: Any) -> list[Problem]:
+    """Problems whose row k and column k have one label and matched rows. There is one for each number of stimuli."""
+    metric = check_is_metric(metric)
+    ours, theirs = ({item.label: item for item in list_items(side)} for side in (first, second))
+    if not (labels := [label for label in ours if label in theirs]):
+        raise InputError(
+            f"The two collections share no label: one has {listing(ours, 3)}, and the other {listing(theirs, 3)}. "
+            "Give them the same with Collection.rename, or compare all with all, by sm.cross."
+        )
+    for label in (label for label in (*ours, *theirs) if label not in ours or label not in theirs):
+        note("Members that only one of the collections has were left out.", label)
+    pairs = [match_rows([replace(theirs[label], label=f"{label} (second)"), ours[label]]) for label in labels]
+    by_count: dict[int, list[list[Item]]] = {}
+    for pair in pairs:
+        by_count.setdefault(pair[0].shape[0], []).append(pair)
+    metric = _settled(metric, [row for _, row in pairs], [column for column, _ in pairs])
+    return [Problem(metric, [row for _, row in own], [column for column, _ in own]) for own in by_count.values()]
+
+
+def _settled(metric: Metric, rows: list[Item], columns: list[Item]) -> Metric:
+    shapes = {item.label: item.shape for item in columns}
+    shapes |= {item.label + " (query)" * (item.label in shapes): item.shape for item in rows}
+    check_items(method_of(metric), rows + columns)
+    return bind_and_check(metric, shapes)
 
 
 def bind_and_check(metric: Metric, shapes: Mapping[str, Shape]) -> Metric:

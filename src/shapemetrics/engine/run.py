@@ -18,9 +18,10 @@ from shapemetrics.engine.executors.dask import DaskExecutor
 from shapemetrics.engine.executors.threads import ThreadExecutor
 from shapemetrics.engine.executors.torch import DeviceExecutor
 from shapemetrics.engine.partial import PartialMatrix
-from shapemetrics.engine.plan import Plan, make_plan
+from shapemetrics.engine.plan import OverLimitError, Plan, make_plan
 from shapemetrics.engine.problem import Problem
 from shapemetrics.engine.reuse import check_reusable, take_over
+from shapemetrics.engine.streaming import StreamedProblem, streamed
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.notes import collected, note_all
 from shapemetrics.support.progress import progress_bar
@@ -40,6 +41,8 @@ def solve_outputs(problem: Problem, execution: Execution, wanted: Array | None =
     details = Details(precision=execution.precision) | problem.settings
     if run.reused:
         details["reused"] = run.reused
+    if isinstance(run.problem, StreamedProblem):
+        details["streamed"] = True
     return problem.result(run.matrix.values, run.hashes, notes, details), run.matrix.outputs
 
 
@@ -80,13 +83,22 @@ class Run(ExitStack):
 
     @contextmanager
     def stage(self, precision: str, sides: list[Array]) -> Iterator[tuple[Executor, Plan]]:
-        """An executor and a plan for these items."""
+        """An executor and a plan for these items. If they are too tall for the limit, their rows are streamed."""
+        with ExitStack() as stack:
+            try:
+                planned = self._plan(precision, sides, stack)
+            except OverLimitError as refusal:
+                self.problem = streamed(self.problem, self.execution, refusal)
+                self.items = self.problem.items
+                planned = self._plan(precision, sides, stack)
+            yield planned
+
+    def _plan(self, precision: str, sides: list[Array], stack: ExitStack) -> tuple[Executor, Plan]:
         comparer = self.problem.comparer(precision)
         by_shape = {shape: comparer.cost(shape) for shape in {item.shape for item in self.items}}
-        costs = [by_shape[item.shape] for item in self.items]
-        with closing(self._executor(comparer)) as executor:
-            budget = {"memory": self.memory, "reserved": self.reserved, "threads": self.execution.threads}
-            yield executor, make_plan(costs, sides, **budget, limits=executor.limits)
+        executor = stack.enter_context(closing(self._executor(comparer)))
+        budget = {"memory": self.memory, "reserved": self.reserved, "threads": self.execution.threads}
+        return executor, make_plan([by_shape[one.shape] for one in self.items], sides, **budget, limits=executor.limits)
 
     def recall(self) -> None:
         """Start the matrix, with the pairs that need no work. The hashes must be known."""

@@ -101,12 +101,15 @@ class CKA(CommonOptions):
                 "of CKA's forms, only the linear, centred and angular one has been shown to be covered"
             )
         linear = (self.kernel, self.center, self.n_components) == ("linear", True, None)
+        # Debiasing needs each row's norm, and other kernels need each pair of rows.
+        streams = self.kernel == "linear" and not self.debiased
         traits = ground_traits(
             self.ground,
             scale_free=is_scale_free(self.kernel, self.bandwidth),
             # A user's kernel need not be positive semidefinite.
             acute=not callable(self.kernel),
             matrices=up_to_rotation(self.center, self.kernel),
+            streams=("spectra" if self.n_components else "grams") if streams else None,
             interval=unless_truncated(interval, n_components=self.n_components),
             debiasing="debiased=True" if self.center and not self.debiased else None,
             angle_between=("u-centred grams" if self.debiased else "grams") if linear else None,
@@ -194,7 +197,7 @@ class NeuronComparer(Comparer):
         size = plain = norm(A.T @ A)
         diagonal = np.einsum("ij,ij->i", A, A) if self.metric.debiased else np.zeros(0)
         if self.metric.debiased:
-            size = math.sqrt(max(plain**2 + _correction(diagonal @ diagonal, diagonal.sum() ** 2, len(A)), 0))
+            size = math.sqrt(max(plain**2 + u_correction(diagonal @ diagonal, diagonal.sum() ** 2, len(A)), 0))
             if size * _MOST_CANCELLATION < plain:
                 size = math.hypot(*map(norm, _u_centered_rows(A)))
                 size *= size > len(A) * EPS * plain
@@ -213,7 +216,7 @@ class NeuronComparer(Comparer):
         if self.metric.debiased:
             ours, theirs = left["diagonal"], right["diagonal"]
             totals = ours.sum(axis=1)[rows] * theirs.sum(axis=1)[columns]
-            cosines += _correction((ours @ theirs.T)[rows, columns], totals, ours.shape[1])
+            cosines += u_correction((ours @ theirs.T)[rows, columns], totals, ours.shape[1])
 
         def residual(k: int, sign: float) -> float:
             A, B = to_host(left["features"][int(rows[k])]).T, to_host(right["features"][int(columns[k])]).T
@@ -224,7 +227,7 @@ class NeuronComparer(Comparer):
             square = norm(sign * first @ first.T - second @ second.T) ** 2
             if self.metric.debiased:
                 change = sign * left["diagonal"][rows[k]] - right["diagonal"][columns[k]]
-                square += _correction(change @ change, change.sum() ** 2, len(change))
+                square += u_correction(change @ change, change.sum() ** 2, len(change))
             return math.sqrt(max(square, 0))
 
         amplification = left["cancellation"][rows] * right["cancellation"][columns]
@@ -257,7 +260,7 @@ def _offsets(sums: Array) -> Array:
     return (sums - sums.sum() / (2 * (len(sums) - 1))) / (len(sums) - 2)
 
 
-def _correction(products: Any, totals: Any, m: int) -> Any:
+def u_correction(products: Any, totals: Any, m: int) -> Any:
     """What U-centring adds to the inner product of two Gram matrices, from k·l and Σk Σl of their diagonals."""
     return totals / ((m - 1) * (m - 2)) - m / (m - 2) * products
 

@@ -96,6 +96,7 @@ class Linear(Whitened):
         traits = self._traits(
             equivariant=True,
             matrices=up_to_rotation(self.center),
+            streams="spectra",
             interval=interval,
             angle_between="shapes" if procrustes else None,
         )

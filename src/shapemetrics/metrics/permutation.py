@@ -54,7 +54,13 @@ class Permutation(CommonOptions):
 
     def _method(self) -> Method:
         traits = ground_traits(
-            self.ground, aligns=True, scale_free=True, acute=self.signed, equivariant=True, interval="cross-fitted"
+            self.ground,
+            aligns=True,
+            scale_free=True,
+            acute=self.signed,
+            equivariant=True,
+            interval="cross-fitted",
+            streams="cross-products",
         )
         description = Description(
             "the shape distance that remains after the best one-to-one matching of the neurons"

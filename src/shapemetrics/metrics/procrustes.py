@@ -64,6 +64,7 @@ class Procrustes(CommonOptions):
             acute=self.reflections,
             equivariant=True,
             matrices=up_to_rotation(self.center) if self.reflections else (),
+            streams="spectra" if self.n_components else "cross-products",
             angle_between="shapes" if self.reflections and self.center and self.n_components is None else None,
             interval=unless_truncated("cross-fitted", n_components=self.n_components),
         )

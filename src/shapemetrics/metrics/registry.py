@@ -8,6 +8,7 @@ from shapemetrics.metrics.cka import CKA
 from shapemetrics.metrics.convolutional import Convolutional
 from shapemetrics.metrics.energy import Energy
 from shapemetrics.metrics.gaussian import Gaussian
+from shapemetrics.metrics.gulp import GULP
 from shapemetrics.metrics.kernel import Kernel
 from shapemetrics.metrics.linear import Linear
 from shapemetrics.metrics.permutation import Permutation
@@ -25,6 +26,7 @@ METRIC_CLASSES: dict[str, type[Metric]] = {
     "cka": CKA,
     "rsa": RSA,
     "riemannian": Riemannian,
+    "gulp": GULP,
     "convolutional": Convolutional,
     "gaussian": Gaussian,
     "energy": Energy,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from shapemetrics.core.metric import Method
 from shapemetrics.core.spec import UserCode
-from shapemetrics.core.traits import Description, Ground, Matrices
+from shapemetrics.core.traits import Description, Ground, Matrices, Streams
 from shapemetrics.metrics.features.base import Step, check_steps
 from shapemetrics.metrics.features.linear import PCA, Center, Identity, Whiten
 from shapemetrics.metrics.groups.base import Group, solver_of
@@ -77,7 +77,11 @@ class ShapeMetric(GeometricMetric):
         solver = solver_of(self.group) if isinstance(self.group, Group) else self.group
         space = AlignedSpace(self, steps, solver, self.width)
         matrices = _matrices(steps) if isinstance(self.group, Orthogonal) else ()
-        return AlignedMethod(self, ground_traits(self.ground, aligns=True, matrices=matrices), description, space)
+        streams: Streams | None = "spectra" if matrices else None
+        if all(isinstance(step, Identity | Center) for step in steps):
+            streams = "cross-products"
+        traits = ground_traits(self.ground, aligns=True, matrices=matrices, streams=streams)
+        return AlignedMethod(self, traits, description, space)
 
 
 def _matrices(steps: tuple[Step, ...]) -> Matrices:

@@ -53,7 +53,14 @@ class SoftMatching(CommonOptions):
         return replace(self, center=False, preprocess=None)
 
     def _method(self) -> Method:
-        traits = ground_traits(self.ground, aligns=True, scale_free=True, equivariant=True, interval="cross-fitted")
+        traits = ground_traits(
+            self.ground,
+            aligns=True,
+            scale_free=True,
+            equivariant=True,
+            interval="cross-fitted",
+            streams="cross-products",
+        )
         description = Description(
             f"the soft matching distance, an optimal transport between neurons ({_KHOSLA.key})",
             (_KHOSLA,),

@@ -8,7 +8,7 @@ from shapemetrics.support.types import Array
 
 EPS = float(np.finfo(np.float64).eps)
 # A Gram matrix squares the condition number. Above this ratio of its extreme eigenvalues it loses under 1e-9.
-_WELL_CONDITIONED = 1e-7
+WELL_CONDITIONED = 1e-7
 # The same for a Cholesky factor, whose error is eps times the matrix's own condition number, the root of the Gram's.
 _FOR_CHOLESKY = 1e-10
 
@@ -52,7 +52,7 @@ def thin_svd(matrix: Array, *, centered: bool = False) -> tuple[Array, Array, Ar
     squares, short = np.linalg.eigh(tall.T @ tall)
     if wide and centered:
         squares, short = squares[1:], short[:, 1:]
-    if len(squares) and squares[0] > _WELL_CONDITIONED * squares[-1]:
+    if len(squares) and squares[0] > WELL_CONDITIONED * squares[-1]:
         singular, short = np.sqrt(squares[::-1]), np.ascontiguousarray(short[:, ::-1])
         long = tall @ (short / singular)
     else:

@@ -23,10 +23,12 @@ class RankCutoff:
     tolerance: float | None = None
 
     @classmethod
-    def of(cls, values: Array, eps: float) -> "RankCutoff":
-        """The rule for data as they came, before centring: rounding of their entries, then of our arithmetic."""
-        (m, n), size = values.shape, norm(values)
-        return cls(eps * size / math.sqrt(m * n) * (math.sqrt(m) + math.sqrt(n)) + max(m, n) * EPS * size)
+    def of(cls, values: Array, eps: float, rows: int | None = None) -> "RankCutoff":
+        """The rule for data as they came, before centring: rounding of their entries, then of our arithmetic.
+
+        `rows` is the number of the data's rows, where `values` only stands in for them.
+        """
+        return cls(rounding_noise(rows or len(values), values.shape[1], norm(values), eps))
 
     def above(self, singular: Array) -> Array:
         """Which of these singular values (or norms of columns) count."""
@@ -39,6 +41,11 @@ class RankCutoff:
         if size > self.noise * math.sqrt(min(values.shape)):
             return False
         return size <= self.noise or bool(np.linalg.norm(values, 2) <= self.noise)
+
+
+def rounding_noise(m: int, n: int, size: float, eps: float) -> float:
+    """The largest singular value that rounding gives an m × n matrix of this Frobenius norm and machine epsilon."""
+    return eps * size / math.sqrt(m * n) * (math.sqrt(m) + math.sqrt(n)) + max(m, n) * EPS * size
 
 
 def check_rank_tolerance(tolerance: float | None) -> float | None:

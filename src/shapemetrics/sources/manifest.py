@@ -19,6 +19,7 @@ from shapemetrics.support.files import replacing
 from shapemetrics.support.notes import note
 
 IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+SOUND_ENDINGS = (".wav", ".flac", ".ogg", ".mp3", ".aif", ".aiff", ".opus")
 _NAME = "extraction.json"
 _VERSION = 2
 
@@ -34,7 +35,7 @@ class RowCounts(NamedTuple):
 
 
 class Stimuli:
-    """A model's inputs in order, as texts, paths of images, or digests of tensors."""
+    """A model's inputs in order, as texts, paths of images or sounds, or digests of tensors."""
 
     def __init__(self, kind: StimulusKind, values: Sequence[str]) -> None:
         self.kind, self.values = kind, tuple(map(str, values))
@@ -57,15 +58,16 @@ class Stimuli:
 
 
 def _file_ids(paths: Sequence[str]) -> tuple[Ids, ...]:
-    """The ways in which a table or another extraction may name these images, wherever their folder lies."""
+    """The ways in which a table or another extraction may name these files, wherever their folder lies."""
     parts = [path.replace("\\", "/").split("/") for path in paths]
     levels = zip(*(path[:-1] for path in parts), strict=False)
     shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
     names = tuple("/".join(path[shared:]) for path in parts)
     stems = tuple(posixpath.splitext(name)[0] for name in names)
     # Where cat.png lies beside cat.jpg, the ending is all that tells them apart.
-    ids = [Ids("file", "image", stems if len(set(stems)) == len(set(names)) else names), Ids("name", "file", names)]
-    for name, values in (("image without its folder", stems), ("file without its folder", names)):
+    noun = "sound" if paths[0].lower().endswith(SOUND_ENDINGS) else "image"
+    ids = [Ids("file", noun, stems if len(set(stems)) == len(set(names)) else names), Ids("name", "file", names)]
+    for name, values in ((f"{noun} without its folder", stems), ("file without its folder", names)):
         bare = tuple(map(posixpath.basename, values))
         if bare != values and len(set(bare)) == len(set(names)):
             ids.append(Ids("name", name, bare))

@@ -14,7 +14,7 @@ from shapemetrics.core.matrices import Holds
 from shapemetrics.support.checks import check_choice, check_flag, check_integer, check_number
 from shapemetrics.support.errors import InputError, listing, option_error
 from shapemetrics.support.files import is_path
-from shapemetrics.support.memory import format_size, parse_size, require_memory
+from shapemetrics.support.memory import format_size, parse_size, require_memory, require_room
 from shapemetrics.support.types import Array, Shape
 
 MAX_SIZE = "16GB"
@@ -59,6 +59,7 @@ class Limits:
     def admit(self, count: int, what: str) -> None:
         """Check bytes that are about to be allocated, against the limit and against the memory that is free."""
         self.check_size(count, what)
+        require_room(count, what)
         require_memory(count, what, "Save it in smaller parts, or use a larger machine.")
 
     def check_depth(self, depth: int) -> None:

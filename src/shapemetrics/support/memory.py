@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from numbers import Real
 from pathlib import Path
 
@@ -14,6 +15,7 @@ _OWN_CGROUPS = Path("/proc/self/cgroup")
 
 # Asking the system costs more than an allocation this small.
 _NEGLIGIBLE = 32_000_000
+_room: ContextVar[int | None] = ContextVar("room", default=None)
 
 
 def parse_size(name: str, size: object) -> int:
@@ -60,6 +62,32 @@ def within_memory(what: str, remedy: str) -> Iterator[None]:
         raise InputError(
             f"{what} needs more than the {format_size(available_memory())} of memory that is free. {remedy}"
         ) from error
+
+
+@contextmanager
+def mapping_files(room: int) -> Iterator[None]:
+    """Inside the block, readers map the files that they can, and load no more than `room` bytes of any other.
+
+    A mapped array changes with its file, so only code that does not hand it on to users may ask for this.
+    """
+    token = _room.set(room)
+    try:
+        yield
+    finally:
+        _room.reset(token)
+
+
+def is_mapping_files() -> bool:
+    return _room.get() is not None
+
+
+def require_room(count: int, what: str) -> None:
+    """Refuse to load this many bytes at once, if `mapping_files` allows fewer."""
+    if (room := _room.get()) is not None and count > room:
+        raise InputError(
+            f"{what} would be loaded whole, as {format_size(count)}, which the memory limit does not allow. Raise "
+            "memory_limit, or save the rows to compare as an .npy file, which is read a few rows at a time."
+        )
 
 
 def _ulimit_room() -> Iterator[int]:

@@ -65,15 +65,17 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
-def as_completed(function: Callable[[T], R], tasks: Iterable[T], threads: int) -> Generator[tuple[T, R]]:
-    """Yield each task with its result, as it finishes.
+def as_completed(
+    function: Callable[[T], R], tasks: Iterable[T], threads: int, cores: int = 0
+) -> Generator[tuple[T, R]]:
+    """Yield each task with its result, as it finishes. The threads share `cores`, or as many as they are.
 
     Tasks are drawn only a little ahead, so there may be millions, and an error or Ctrl-C waits for none of them.
     """
     queue = iter(tasks)
     first = list(itertools.islice(queue, threads))
     # With fewer tasks than threads, BLAS has the spare ones.
-    share = threads // max(len(first), 1)
+    share = (cores or threads) // max(len(first), 1)
     if len(first) < 2:
         with blas_threads(share):
             yield from ((task, function(task)) for task in itertools.chain(first, queue))

@@ -160,7 +160,7 @@ def test_other_files_are_not_overwritten(model, images):
         ({"layers": "0.weight"}, "is a parameter.*The layers are '0', '1', '2'"),
         ({"layers": "conv*"}, "No layer matches"),
         ({"layers": []}, "empty"),
-        ({"pool": "max"}, "'none', 'mean' or a grid"),
+        ({"pool": "max"}, "'word', 'none', a grid"),
         ({"pool": 0}, "at least 1"),
         ({"inputs": np.ones((0, 3))}, "empty"),
         ({"inputs": ["some text"]}, "Tokenise"),

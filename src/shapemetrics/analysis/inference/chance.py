@@ -46,7 +46,7 @@ def chance_level(
     """
     allowed = max(_SHARE * sum(seconds for seconds, _ in execution.spent.values()), _LEAST_SECONDS)
     deadline = time.perf_counter() + (allowed if hurry else math.inf)
-    pairs, blocks = _sample_of_pairs(len(problem.rows), stream(seed, "pairs")), _blocks(problem.rows)
+    pairs, blocks = _sample_of_pairs(problem, stream(seed, "pairs")), _blocks(problem.items)
     shuffles = max(_PER_PAIR, _SHUFFLES // len(pairs))
     threads, expected = _needs(problem, execution)
 
@@ -54,7 +54,7 @@ def chance_level(
         for number, pair in enumerate(pairs):
             if (left := deadline - time.perf_counter()) < 2 * expected:
                 return
-            single = replace(problem, rows=[problem.rows[pair[0]]], columns=[problem.rows[pair[1]]])
+            single = replace(problem, rows=[problem.items[pair[0]]], columns=[problem.items[pair[1]]])
             own_seed = root_seed(stream(seed, number))
             yield Series(partial(_draws, single, variant, blocks, number, shuffles, own_seed, left))
 
@@ -75,8 +75,11 @@ def is_no_better(chance: Chance) -> bool:
     return chance["pvalue"] > 0.05
 
 
-def _sample_of_pairs(count: int, rng: np.random.Generator) -> list[tuple[int, int]]:
-    numbers = rng.choice(total := math.comb(count, 2), min(total, _MOST_PAIRS), replace=False).tolist()
+def _sample_of_pairs(problem: Problem, rng: np.random.Generator) -> list[tuple[int, int]]:
+    """By their places among the items."""
+    numbers = rng.choice(problem.pairs, min(problem.pairs, _MOST_PAIRS), replace=False).tolist()
+    if problem.columns:
+        return [(number % problem.offset, problem.offset + number // problem.offset) for number in numbers]
     # Pairs are numbered along the rows of the lower triangle.
     rows = [(1 + math.isqrt(1 + 8 * number)) // 2 for number in numbers]
     return [(number - math.comb(row, 2), row) for number, row in zip(numbers, rows, strict=True)]
@@ -100,7 +103,7 @@ def _blocks(items: list[Item]) -> list[Array]:
 
 def _needs(problem: Problem, execution: Execution) -> tuple[int, float]:
     """How many pairs to take at once, and the seconds that one shuffle should take on one thread."""
-    cost = problem.comparer("float64").cost(max((item.shape for item in problem.rows), key=math.prod))
+    cost = problem.comparer("float64").cost(max((item.shape for item in problem.items), key=math.prod))
     fitting = execution.memory() // (2 * (cost.preparing + cost.prepared) + cost.tile + cost.pair)
     each = {unit: seconds * execution.threads / count for unit, (seconds, count) in execution.spent.items() if count}
     measured = 2 * each.get("networks", 0) + each.get("pairs", 0)

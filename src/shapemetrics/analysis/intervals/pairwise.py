@@ -1,6 +1,5 @@
 """Intervals for all pairs."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -21,7 +20,7 @@ from shapemetrics.analysis.intervals.estimate import (
 )
 from shapemetrics.analysis.intervals.jackknife import ConfidenceBound
 from shapemetrics.core.comparer import Comparer
-from shapemetrics.core.distances import Distances
+from shapemetrics.core.distances import Distances, provenance
 from shapemetrics.core.matching import Item
 from shapemetrics.core.metric import Metric
 from shapemetrics.core.result import Details
@@ -130,7 +129,7 @@ def solve_intervals(
 
     with collected() as notes:
         result = solve(problem, execution)
-        hashes = Counter(result.hashes.values())
+        hashes = Counter(record.hash for side in provenance(result)[:2] for record in side or ())
         low, high = clip_bounds(metric, result.values, end("low", hashes), end("high", hashes))
         floors = _warn_and_find_floors(problem, low, high, root_seed(random_state), execution)
     details = result.details | own | (Details(noise_floor=floors) if floors else Details())
@@ -165,10 +164,11 @@ def _warn_and_find_floors(
 
     shares, are_trials = zip(*map_threads(examine, problem.items, execution.n_jobs), strict=True)
     labels = [item.label for item in problem.items]
-    wide = too_wide(low, high, np.hypot.outer(shares, shares))
-    if count := int(wide.sum()) // 2:
-        verb, total = "spans" if count == 1 else "span", counted(math.comb(len(labels), 2), "interval")
-        note_width(problem.metric, f"{count:,} of {total} {verb}", compress(labels, wide.sum(axis=1)))
+    wide = too_wide(low, high, np.hypot.outer(shares[: len(low)], shares[problem.offset :]))
+    if count := int(wide.sum()) // (1 if problem.columns else 2):
+        verb, total = "spans" if count == 1 else "span", counted(problem.pairs, "interval")
+        concerned = np.append(wide.any(axis=1), wide.any(axis=0))
+        note_width(problem.metric, f"{count:,} of {total} {verb}", compress(labels, concerned))
     known = known_floors(problem.metric, list(compress(problem.items, are_trials)), seed, execution)
     note_trials(known, compress(labels, are_trials))
     return known

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, dataclass, fields, make_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
@@ -12,6 +12,8 @@ from cyclopts import Parameter
 from shapemetrics.cli.guesses import REMEDY, warn_of_guesses
 from shapemetrics.core.collection import Collection, entries, members_of
 from shapemetrics.core.matrices import Holds
+from shapemetrics.core.metric import Metric
+from shapemetrics.engine.problem import Problem, make_problem
 from shapemetrics.sources.choice import apply_choice
 from shapemetrics.sources.format import LabelledEntry
 from shapemetrics.sources.options import MAX_ARRAYS, MAX_DEPTH, MAX_SIZE, Choice
@@ -226,6 +228,23 @@ def _is_ranking(file: Path) -> bool:
 class SecondSet(ReadOptions):
     """The reading flags of a second set of paths, such as the models, which is compared with the first."""
 
+    def problem(self, metric: Metric, first: Collection, second: Collection) -> Problem:
+        """That of the first set against this one. Where their rows do not match, either may be the one to mend."""
+        try:
+            return make_problem(metric, first, references=second)
+        except InputError as error:
+            if not hasattr(error, "filename") and self.in_own_flags(str(error)) != str(error):
+                flag = f"--{self.prefix}"
+                raise InputError(
+                    f"{error} For the files of {flag[:-1]}, each reading flag starts with {flag}."
+                ) from error
+            raise
+
+    def naming_own_flags(self, first: Collection, second: Collection) -> AbstractContextManager[None]:
+        """`naming_flags`, for the files that only this set has."""
+        ours, theirs = ({entry.source for entry in entries(side).values()} for side in (second, first))
+        return self.naming_flags(ours - theirs)
+
     def shares_file(self, source: str, first: ReadOptions) -> bool:
         """Whether a file of this set also holds members of the first, under another variable."""
         if first.variable and self.variable not in (None, first.variable):
@@ -252,19 +271,6 @@ class SecondSet(ReadOptions):
         return both.select(others.labels), Collection(
             {label: cut.get(label + mark, one) for label, one in listed.items()}
         )
-
-    @contextmanager
-    def as_either_side(self) -> Iterator[None]:
-        """Where two sets' rows do not match, either may be the one to mend, so an error names both kinds of flag."""
-        try:
-            yield
-        except InputError as error:
-            if not hasattr(error, "filename") and self.in_own_flags(str(error)) != str(error):
-                flag = f"--{self.prefix}"
-                raise InputError(
-                    f"{error} For the files of {flag[:-1]}, each reading flag starts with {flag}."
-                ) from error
-            raise
 
 
 def prefixed(name: str) -> Any:

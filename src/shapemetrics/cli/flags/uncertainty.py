@@ -21,7 +21,7 @@ from shapemetrics.engine.run import solve
 from shapemetrics.sources.options import Options
 from shapemetrics.sources.read import labels_in_file
 from shapemetrics.support.errors import InputError
-from shapemetrics.support.notes import captured
+from shapemetrics.support.notes import captured, note
 from shapemetrics.support.types import Array
 
 if TYPE_CHECKING:
@@ -90,7 +90,9 @@ class UncertaintyFlags:
             result = solve(problem, execution)
         if not self.correct_noise:
             result = with_noise_ratios(result, measured, execution)
-        if self.chance is False:
+        if "streamed" in result.details and self.chance:
+            note("There is no chance level, since shuffling needs a pair's rows in memory. Raise --memory-limit.")
+        if self.chance is False or "streamed" in result.details:
             return result
         return with_chance(result, chance_level(problem, execution, seed, hurry=not self.chance, variant=variant))
 

@@ -39,7 +39,7 @@ class ThreadExecutor:
             store.put(number, block)
             return summary
 
-        return as_completed(prepare, range(len(plan.blocks)), plan.threads)
+        return as_completed(prepare, range(len(plan.blocks)), plan.threads, plan.cores)
 
     def order(self, plan: Plan) -> Iterable[tuple[int, int]]:
         return plan.tiles()
@@ -48,7 +48,7 @@ class ThreadExecutor:
         def compare(tile: Tile) -> Compared:
             return compare_tile(self._comparer, tile, self._store.get(tile.left), self._store.get(tile.right))
 
-        return as_completed(compare, tiles, plan.threads)
+        return as_completed(compare, tiles, plan.threads, plan.cores)
 
     def close(self) -> None:
         self._store.close()

@@ -43,7 +43,7 @@ class Fit:
     def start(cls, representation: Representation, matrix: Array | None = None) -> "Fit":
         """The fit before any step. Give `matrix` for responses that have more than two axes."""
         values, eps = representation.matrix() if matrix is None else matrix, representation.eps
-        label, cutoff = representation.label, RankCutoff.of(values, eps)
+        label, cutoff = representation.label, RankCutoff.of(values, eps, representation.stands_for)
         return cls(label, values, eps, cutoff, lambda new: (new, 0.0), inverse=lambda same: same, by_neuron=True)
 
     def then(

@@ -52,7 +52,7 @@ def require_square(stimuli: int, what: str, copies: float = _COPIES) -> None:
     require_memory(
         int(8 * copies * stimuli**2),
         f"Working on the {stimuli:,} × {stimuli:,} {what}",
-        "Use fewer stimuli, or a metric that works in neuron space: Procrustes, Linear or linear CKA.",
+        "Use fewer stimuli, or a metric that works in neuron space: Procrustes, Linear, GULP or linear CKA.",
     )
 
 
@@ -86,7 +86,7 @@ class FittedKernel:
             return X @ Y.T
         if self.kernel == "polynomial":
             return self._polynomial(X @ Y.T)
-        exponents = _squared_distances(X, Y)
+        exponents = squared_distances(X, Y)
         exponents *= -0.5 / self.bandwidth**2
         return (np.expm1 if self.centered else np.exp)(exponents, out=exponents)
 
@@ -130,7 +130,7 @@ def fit_kernel(options: Any, X: Array, label: str) -> FittedKernel:
     return FittedKernel(options.kernel, bandwidth, options.degree, options.center, label)
 
 
-def _squared_distances(X: Array, Y: Array) -> Array:
+def squared_distances(X: Array, Y: Array) -> Array:
     """‖x − y‖² between rows, as ‖x‖² + ‖y‖² − 2x·y, which is one matrix product."""
     from scipy.spatial.distance import cdist
 
@@ -154,7 +154,7 @@ def _squared_distances(X: Array, Y: Array) -> Array:
 
 def _median_distance(X: Array) -> float:
     """The median over pairs of stimuli; where most pairs coincide, the median over those that do not."""
-    distances = np.sqrt(_squared_distances(X, X)[np.tri(len(X), k=-1, dtype=bool)])
+    distances = np.sqrt(squared_distances(X, X)[np.tri(len(X), k=-1, dtype=bool)])
     if not distances.any():
         return 1.0
     return float(np.median(distances) or np.median(distances[distances > 0]))

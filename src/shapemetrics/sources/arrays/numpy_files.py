@@ -44,7 +44,7 @@ def _open_npy(path: Path, limits: Limits) -> Node:
         values = np.fromfile(path, header.dtype, math.prod(header.shape), offset=header.offset)
         return values.reshape(header.shape, order="F" if header.fortran else "C")
 
-    return _node(header, get)
+    return _node(header, get, partial(_mapped, path, header, 0))
 
 
 def mapped_npy(path: Path) -> Array:
@@ -64,7 +64,9 @@ def _open_npz(path: Path, limits: Limits) -> Node:
         for member in members:
             with archive.open(member) as file:
                 header = _header(file, member.file_size)
-            nodes[member.filename.removesuffix(".npy")] = _node(header, partial(_member, path, member, header, limits))
+            get, stored = partial(_member, path, member, header, limits), member.compress_type == zipfile.ZIP_STORED
+            mapped = partial(_mapped_member, path, member, header) if stored else None
+            nodes[member.filename.removesuffix(".npy")] = _node(header, get, mapped)
     if {"format", "shape", "data"} <= nodes.keys() and nodes["format"].kind == "text" and nodes["shape"].shape == (2,):
         limits.check_size(sum(member.file_size for member in members), "Its sparse matrix")
         shape = tuple(map(int, nodes["shape"].get(None)))
@@ -87,10 +89,11 @@ def _header(file: IO[bytes], size: int) -> _Header:
     return header
 
 
-def _node(header: _Header, get: Any) -> Node:
+def _node(header: _Header, get: Any, mapped: Any) -> Node:
     if header.dtype.hasobject:
         return Node("other", _OBJECTS, header.shape)
-    return Node(kind_of(header.dtype), header.dtype.name, header.shape, get, is_complex=header.dtype.kind == "c")
+    dtype = header.dtype
+    return Node(kind_of(dtype), dtype.name, header.shape, get, is_complex=dtype.kind == "c", mapped=mapped)
 
 
 def _mapped(path: Path, header: _Header, start: int) -> Array:
@@ -100,23 +103,28 @@ def _mapped(path: Path, header: _Header, start: int) -> Array:
 def _member(path: Path, member: zipfile.ZipInfo, header: _Header, limits: Limits, part: Part) -> Array:
     """One array of an .npz file, read from its offset. `ZipFile` would parse the whole directory for each array."""
 
-    def data_start(file: IO[bytes]) -> int:
-        # A zip entry's header has 30 bytes, the last four being the lengths of the two fields that follow it.
-        file.seek(member.header_offset + 26)
-        return member.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
-
     def whole() -> Array:
         limits.admit(header.nbytes, f"Its array {member.filename!r}")
         with path.open("rb") as file:
-            file.seek(data_start(file))
+            file.seek(_data_start(file, member))
             return npy.read_array(zipfile.ZipExtFile(file, "r", member), allow_pickle=False)
 
     if part is None:
         return whole()
     if member.compress_type != zipfile.ZIP_STORED:
         return copy_part(cached(path, member.filename, whole, lambda array: array.nbytes), part)
+    return copy_part(_mapped_member(path, member, header), part)
+
+
+def _mapped_member(path: Path, member: zipfile.ZipInfo, header: _Header) -> Array:
     with path.open("rb") as file:
-        return copy_part(_mapped(path, header, data_start(file)), part)
+        return _mapped(path, header, _data_start(file, member))
+
+
+def _data_start(file: IO[bytes], member: zipfile.ZipInfo) -> int:
+    # A zip entry's header has 30 bytes, the last four being the lengths of the two fields that follow it.
+    file.seek(member.header_offset + 26)
+    return member.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
 
 
 def _dense(path: Path, part: Part) -> Array:

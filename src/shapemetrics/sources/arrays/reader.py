@@ -20,6 +20,7 @@ from shapemetrics.sources.format import Format, LabelledEntry, Signature
 from shapemetrics.sources.manifest import read_manifest, recorded_rows
 from shapemetrics.sources.options import Limits, Options, parse_axes
 from shapemetrics.support.errors import InputError, lacking
+from shapemetrics.support.memory import is_mapping_files
 from shapemetrics.support.types import Shape
 
 # Gives the tree of a file's contents. It is a function at the top of its module, so that loaders can be pickled.
@@ -70,9 +71,13 @@ def _load(
         if key not in node.children:
             raise InputError(f"It has changed since it was listed: {key!r} is gone. Read it again.")
         node = node.children[key]
-    limits.admit(8 * math.prod(arrangement.shape), f"An array of shape {arrangement.shape}")
-    # A network axis that MATLAB dropped has one position, which is the whole array.
-    stored = np.asarray(node.get(part if part and part[0] < len(node.shape) else None))
+    if node.mapped and is_mapping_files():
+        stored = np.asarray(node.mapped())
+        stored = np.moveaxis(stored, part[0], 0)[part[1]] if part else stored
+    else:
+        limits.admit(8 * math.prod(arrangement.shape), f"An array of shape {arrangement.shape}")
+        # A network axis that MATLAB dropped has one position, which is the whole array.
+        stored = np.asarray(node.get(part if part and part[0] < len(node.shape) else None))
     stored = stored.reshape(_padded(stored.shape, len(arrangement.shape)))
     try:
         return arrangement.apply(stored)

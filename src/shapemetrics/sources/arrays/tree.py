@@ -57,6 +57,8 @@ class Node:
     trimmed: bool = False
     # Reads the attributes of a group in an HDF5 file.
     attributes: Callable[[], dict[str, Any]] = dict
+    # Maps the whole array from its file, where it is stored as it is in memory.
+    mapped: Callable[[], Array] | None = None
 
     @classmethod
     def of(cls, content: Array | Mapping[str, Any]) -> "Node":

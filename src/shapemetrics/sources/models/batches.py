@@ -13,6 +13,10 @@ from shapemetrics.support.errors import InputError, option_error
 # A tensor, or the model's keyword arguments. Stimuli are on the first axis.
 Batch = Any
 
+# Keys of a batch that are for pooling, and that the model is not given. Both are stimuli × positions: the word of each
+# token, and which frames of a sound are real.
+WORDS, FRAMES = "shapemetrics words", "shapemetrics frames"
+
 _TOKEN_ARGUMENTS = {"input_ids", "attention_mask", "token_type_ids", "labels"}
 
 
@@ -42,7 +46,7 @@ def batches(inputs: Any, size: int) -> tuple[Iterator[Batch], int | None]:
         raise option_error(
             "inputs",
             "must be a tensor or array, a dict of them, a dataset or an iterable of batches, but it is "
-            f"{type(inputs).__name__}. Text and image files need a Hugging Face model, given by its name or folder.",
+            f"{type(inputs).__name__}. Files of stimuli need a Hugging Face model's name or folder, or tokenizer=.",
         )
     return (_tensor(_without_targets(batch)) for batch in inputs), None
 
@@ -94,10 +98,17 @@ def attention_mask(batch: Batch) -> Any:
 def unpadded(batch: Batch) -> Batch:
     """A batch with a mask, cut to the tokens that are real in some stimulus."""
     mask = attention_mask(batch)
-    return {
-        name: value[:, mask.any(0).to(value.device)] if _has_rows(value) and value.shape[:2] == mask.shape else value
-        for name, value in batch.items()
-    }
+    fitting = {name for name, value in batch.items() if _has_rows(value) and value.shape[:2] == mask.shape}
+    fitting -= {name for name in fitting if name.startswith("decoder_")}
+    return {name: value[:, mask.any(0).to(value.device)] if name in fitting else value for name, value in batch.items()}
+
+
+def decoder_mask(batch: Batch) -> Any:
+    """Which tokens of an encoder-decoder's second text are real. None if the batch has no such text."""
+    for name, padding in (("decoder_attention_mask", 0), ("labels", -100), ("decoder_input_ids", -100)):
+        if isinstance(batch, Mapping) and _has_rows(batch.get(name)) and batch[name].ndim == 2:
+            return batch[name] != padding
+    return None
 
 
 def take(batch: Batch, rows: Any) -> Batch:
@@ -161,7 +172,7 @@ def _tensor(value: Any) -> Any:
     except (TypeError, ValueError) as error:
         raise InputError(
             "The inputs are not a rectangular array of numbers. Tokenise text with padding, and resize images to "
-            "one size; or give a Hugging Face model by its name, which does both."
+            "one size; or give tokenizer=, or a Hugging Face model by its name."
         ) from error
 
 

@@ -11,11 +11,12 @@ from typing import Any
 
 import torch
 
-from shapemetrics.sources.models.batches import Batch, attention_mask, on_model
+from shapemetrics.sources.models.batches import FRAMES, WORDS, Batch, attention_mask, decoder_mask, on_model
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.precision import SharedSettings
 
 _CONTAINERS = (torch.nn.ModuleList, torch.nn.ModuleDict, torch.nn.ParameterList, torch.nn.ParameterDict)
+_MAIN_ARGUMENTS = ("input_ids", "pixel_values", "input_features", "input_values")
 
 # A layer's name, and which of its calls within one pass this is, from 0.
 Call = tuple[str, int]
@@ -29,7 +30,7 @@ def choose_layers(model: Any, patterns: Sequence[str] | None) -> dict[str, Any]:
     if not layers:
         raise InputError("The model has no layers inside it. Wrap it: torch.nn.Sequential(model), whose layer is '0'.")
     if patterns is None:
-        return {name: layers[name] for name in _blocks(model, layers)}
+        return {name: layers[name] for name in _blocks(model, layers) if name in layers}
     chosen: set[str] = set()
     for pattern in patterns:
         # A star stays within one level, so 'h.*' is the blocks and not their insides, unless that finds nothing.
@@ -42,12 +43,71 @@ def choose_layers(model: Any, patterns: Sequence[str] | None) -> dict[str, Any]:
 
 
 def _blocks(model: Any, layers: dict[str, Any]) -> list[str]:
-    """The members of the outermost lists of modules or, without such lists, the model's children."""
+    """The members of the outermost lists of modules. Without such lists, the model's children, or what one hides."""
     lists = [f"{name}." for name, module in model.named_modules() if isinstance(module, torch.nn.ModuleList)]
+    # These hold what computes a weight, as under weight normalisation.
+    lists = [name for name in lists if "parametrizations." not in name]
     outermost = {name for name in lists if not any(name != other and name.startswith(other) for other in lists)}
     members = [name for name in layers if f"{name.rpartition('.')[0]}." in outermost]
     top = min(name.count(".") for name in layers)
-    return members or [name for name in layers if name.count(".") == top]
+    children = [name for name in layers if name.count(".") == top]
+    if members or isinstance(model, torch.nn.Sequential):
+        return members or children
+    if len(children) == 1 and not isinstance(inner := layers[children[0]], torch.nn.Sequential) and _is_compound(inner):
+        return [f"{children[0]}.{name}" for name in choose_layers(inner, None)]
+    # timm and torchvision keep the depth of many models in one Sequential, called 'blocks', 'stages' or 'features'.
+    sizes = {name: len(list(layers[name].modules())) for name in children}
+    trunk = max(sizes, key=sizes.__getitem__)
+    if not isinstance(layers[trunk], torch.nn.Sequential) or 2 * sizes[trunk] <= sum(sizes.values()):
+        return children
+    inside = list(_members(trunk, layers[trunk]))
+    if 2 * len(blocks := [name for name in inside if _is_compound(model.get_submodule(name))]) > len(inside) > 1:
+        return blocks
+    # A plain stack: the outputs of its nonlinearities. That of its last member is the stack's own.
+    return [*children, *(name for name in inside[:-1] if type(layers.get(name)).__module__.endswith(".activation"))]
+
+
+def _is_compound(module: Any) -> bool:
+    return any(name for name, inner in module.named_modules() if not isinstance(inner, _CONTAINERS))
+
+
+def _members(name: str, sequence: Any) -> Iterator[str]:
+    """The names of a Sequential's members. A stage gives way to the blocks that it holds."""
+    for key, member in sequence.named_children():
+        path, stage = f"{name}.{key}", member
+        if isinstance(getattr(member, "blocks", None), torch.nn.Sequential):
+            path, stage = f"{path}.blocks", member.blocks
+        if isinstance(stage, torch.nn.Sequential) and len(stage) and all(map(_is_compound, stage)):
+            yield from _members(path, stage)
+        else:
+            yield f"{name}.{key}"
+
+
+class _EncoderAlone(torch.nn.Module):  # type: ignore[misc]
+    """An encoder-decoder's encoder, whose layers keep the names that they have in the whole."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        encoder, self.config = model.get_encoder(), model.config
+        self._modules[next(name for name, module in model.named_modules() if module is encoder)] = encoder
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return next(self.children())(*args, **kwargs)
+
+
+def runnable_part(model: Any, batch: Batch) -> Any:
+    """The model or, if it is an encoder-decoder that cannot run without a second text, its encoder."""
+    if not _has_decoder(model) or decoder_mask(batch) is not None:
+        return model
+    try:
+        run(model, batch, {}, lambda *_: None)
+    except (ValueError, TypeError, AttributeError):
+        return _EncoderAlone(model)
+    return model
+
+
+def _has_decoder(model: Any) -> bool:
+    return getattr(getattr(model, "config", None), "is_encoder_decoder", False) and hasattr(model, "get_decoder")
 
 
 def _why_no_match(model: Any, pattern: str) -> str:
@@ -105,10 +165,18 @@ def run(model: Any, batch: Batch, layers: Mapping[str, Any], on_output: Callable
     calls: Counter[str] = Counter()
     inputs, mask = on_model(batch, model), attention_mask(batch)
     masks = {} if mask is None else {mask.shape[1]: mask}
+    if isinstance(batch, Mapping):
+        inputs = {name: value for name, value in inputs.items() if name not in (WORDS, FRAMES)}
+        # Speech encoders halve the number of frames, some of them several times.
+        for frames in (batch[FRAMES][:, ::step] for step in (1, 2, 4, 8) if FRAMES in batch):
+            masks[frames.shape[1]] = frames
+    second = decoder_mask(batch) if _has_decoder(model) else None
+    encoder = () if second is None else set(model.get_encoder().modules())
 
     def hook(name: str, module: Any, arguments: Any, output: Any) -> None:
         if (tensor := _first_tensor(output)) is not None:
-            on_output((name, calls[name]), tensor, masks)
+            own = masks if second is None or module in encoder else masks | {second.shape[1]: second}
+            on_output((name, calls[name]), tensor, own)
             calls[name] += 1
 
     def find_padding(module: Any, arguments: Any) -> None:
@@ -126,14 +194,16 @@ def run(model: Any, batch: Batch, layers: Mapping[str, Any], on_output: Callable
         if not isinstance(inputs, Mapping):
             model(inputs)
         else:
-            if masks and not _takes_mask(model):  # It still serves for pooling.
+            if masks and not _takes(model, "attention_mask"):  # It still serves for pooling.
                 inputs = {name: value for name, value in inputs.items() if name != "attention_mask"}
-            model(**inputs)
+            # A plain module may call its input anything.
+            first = [name for name in _MAIN_ARGUMENTS if name in inputs and not _takes(model, name)][:1]
+            model(*map(inputs.get, first), **{name: value for name, value in inputs.items() if name not in first})
 
 
-def _takes_mask(model: Any) -> bool:
+def _takes(model: Any, argument: str) -> bool:
     parameters = inspect.signature(model.forward).parameters.values()
-    return any(one.name == "attention_mask" or one.kind is one.VAR_KEYWORD for one in parameters)
+    return any(one.name == argument or one.kind is one.VAR_KEYWORD for one in parameters)
 
 
 def _first_tensor(output: Any) -> Any:

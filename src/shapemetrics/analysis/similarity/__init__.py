@@ -1,0 +1,1 @@
+"""Scores that are not metrics. `sm.similarity` gives them their public names."""

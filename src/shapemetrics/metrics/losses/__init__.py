@@ -1,0 +1,1 @@
+"""Squared distances as functions of torch tensors, to train with."""
