@@ -18,6 +18,8 @@ NAMES = (
     "preprocess",
     "reading",
     "formats",
+    "streaming",
+    "scores",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

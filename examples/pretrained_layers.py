@@ -34,9 +34,12 @@ def extract_layers(models, stimuli):
     if names[0] == names[1]:
         names = [f"{names[0]} (first)", f"{names[1]} (second)"]
     layers, facts = {}, {}
+    # Many language models put huge activations on a text's first token. A mean that includes it encodes little but
+    # the text's length.
+    skipped = 0 if isinstance(stimuli, Path) and stimuli.is_dir() else 1
     for name, model in zip(names, models, strict=True):
-        # Models split a text into different tokens, so only rows for whole stimuli correspond.
-        blocks = sm.extract(model, stimuli, pool="mean")
+        # Models split a text into different tokens, so rows of single tokens would not correspond.
+        blocks = sm.extract(model, stimuli, pool="mean", skip_tokens=skipped)
         for number, (module, responses) in enumerate(blocks.items(), start=1):
             layers[f"{name} {number}"] = responses
             facts[f"{name} {number}"] = {"model": name, "block": number, "module": module}

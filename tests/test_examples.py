@@ -92,6 +92,12 @@ def test_zoo(tmp_path, capsys):
     assert f"{findings['distortion: p95 in 2 dimensions'].round(3):g}" in capsys.readouterr().out
 
 
+def test_a_student_approaches_its_teacher_on_held_out_images(tmp_path):
+    findings, D = run("distillation", tmp_path, figures=["training"])
+    assert findings["distance"].iloc[-1] < findings["distance"].iloc[0] / 2
+    assert D["teacher", "epoch 8"] == pytest.approx(findings["distance"].iloc[-1], abs=1e-5)
+
+
 def test_a_model_matches_its_own_first_blocks(tmp_path, capsys):
     import torch
     from tokenizers import Tokenizer, models, pre_tokenizers, trainers

@@ -7,7 +7,7 @@ more for a QR factor.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ def streamed(problem: Problem, execution: Execution, refusal: OverLimitError) ->
     plain = type(problem) is Problem and all(one.whole and not one.test and len(one.shape) == 2 for one in items)
     if not plain or items[0].shape[0] <= 2 * max(one.shape[1] for one in items) + 2:
         raise refusal
-    if not method_of(problem.metric).traits.streams:
+    if not (streams := method_of(problem.metric).traits.streams):
         raise InputError(
             f"{refusal} Or choose a metric that can take the rows a few at a time, which {problem.metric!r} cannot: "
             f"{STREAMING_METRICS}."
@@ -57,12 +57,9 @@ def streamed(problem: Problem, execution: Execution, refusal: OverLimitError) ->
         ) from refusal
     memory, widest = execution.memory(), max(one.shape[1] for one in items)
     rows = max(min(_SLAB_BYTES, memory // 32) // (8 * widest), _LEAST_ROWS)
-    stage = split_preprocess(problem.metric)[0]
-    slabs = [
-        SlabItem(**vars(one), place=place, stage=stage, slab_rows=rows, room=memory // (4 * execution.threads))
-        for place, one in enumerate(items)
-    ]
-    return StreamedProblem(**vars(problem.with_items(list(slabs))))
+    stage, room = split_preprocess(problem.metric)[0], memory // (4 * execution.threads)
+    in_slabs = partial(SlabItem, stage=stage, streams=streams, slab_rows=rows, room=room)
+    return StreamedProblem(**vars(problem.with_items([in_slabs(**vars(one), place=k) for k, one in enumerate(items)])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +80,7 @@ class SlabItem(Item):
     # Among the problem's items.
     place: int
     stage: Preprocess
+    streams: Streams
     slab_rows: int
     # The most bytes of a file that may be loaded, where it cannot be mapped.
     room: int
@@ -129,7 +127,7 @@ class SlabItem(Item):
         with np.errstate(invalid="ignore"):
             origin = np.median(self.stage.rooted(sample, self.label), axis=0)
         digest, buffer = start_digest(eps, self.shape), np.empty((self.slab_rows, width))
-        own_products = self.stage.traits.streams != "cross-products"
+        own_products = self.streams != "cross-products"
         sums, squares, gram = np.zeros(width), np.zeros(width), np.zeros((width * own_products,) * 2)
         low, high = origin.copy(), origin.copy()
         for span in self.spans():
@@ -199,7 +197,7 @@ class StreamComparer(Comparer):
         return np.array([self._distance(member(left, i), member(right, j)) for i, j in zip(rows, columns, strict=True)])
 
     def _distance(self, one: _Member, other: _Member) -> float:
-        factors = _from_products(one, other, self.method.traits.streams) or _from_rows(one, other)
+        factors = _from_products(one, other) or _from_rows(one, other)
         pair = [side.summary.stand_in(factor) for side, factor in zip((one, other), factors, strict=True)]
         del factors
         comparer, first = self.method.comparer(Job(tuple(side.shape for side in pair))), np.zeros(1, dtype=np.intp)
@@ -221,7 +219,7 @@ class StreamComparer(Comparer):
         )
 
 
-def _from_products(one: _Member, other: _Member, streams: Streams | None) -> tuple[Array, Array] | None:
+def _from_products(one: _Member, other: _Member) -> tuple[Array, Array] | None:
     """Each side's factor, or None where products cannot resolve the distance to the usual accuracy."""
     if not (one.summary.varies and other.summary.varies):
         return None
@@ -229,12 +227,12 @@ def _from_products(one: _Member, other: _Member, streams: Streams | None) -> tup
     for X, Y in zip(one.slabs(), other.slabs(), strict=True):
         product += X.T @ Y
     product *= np.outer(one.gain, other.gain)
-    if streams == "cross-products":
+    if one.item.streams == "cross-products":
         # No group of maps brings two sides closer than the orthogonal one does.
         A, B, cosine = pair_with_product(product, one.summary.spread, other.summary.spread)
         return (A, B) if cosine < 1 and is_resolved(cosine) else None
     factor, sure = gram_factor(np.block([[one.gram, product], [product.T, other.gram]]))
-    if streams == "grams":
+    if one.item.streams == "grams":
         cosine = norm(product / scaled_norm(one.gram) ** 0.5 / scaled_norm(other.gram) ** 0.5) ** 2
         sure = cosine < 1 - EPS and is_resolved(cosine)
     return (factor[:, : len(product)], factor[:, len(product) :]) if sure else None

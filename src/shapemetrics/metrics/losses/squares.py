@@ -191,7 +191,9 @@ def _between_grams(metric: CKA, first: Side, second: Side) -> Tensor:
     pairs, count = ((0, 0), (1, 1), (0, 1)), len(A)
     widths = A.shape[1], B.shape[1]
     if metric.kernel == "linear" and sum(widths[i] * widths[j] for i, j in pairs) <= count * sum(widths):
-        products = [((A, B)[i].T @ (A, B)[j]).square().sum() for i, j in pairs]
+        # The two factors of AᵀA have equal gradients, so one is computed, and doubled.
+        halves = [(side.detach().T @ side).square().sum() for side in (A, B)]
+        products = [*(2 * half - half.detach() for half in halves), (A.T @ B).square().sum()]
         if metric.debiased:
             k = A.square().sum(1), B.square().sum(1)
             added = (u_correction(k[i] @ k[j], k[i].sum() * k[j].sum(), count) for i, j in pairs)

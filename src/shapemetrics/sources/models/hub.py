@@ -67,8 +67,9 @@ def load_model(name: str, kind: Medium | None, device: str, revision: str | None
             attn_implementation="eager",
             output_loading_info=True,
         )
-    if report["missing_keys"]:
-        note(f"{name!r} has no weights for {listing(sorted(report['missing_keys']), 3)}, so those layers are random.")
+    # Speech models use this vector only to mask frames in training.
+    if missing := sorted(set(report["missing_keys"]) - {"masked_spec_embed"}):
+        note(f"{name!r} has no weights for {listing(missing, 3)}, so those layers are random.")
     main = model.main_input_name
     if model.config.is_encoder_decoder and kind in ("text", "sounds"):
         model = model.get_encoder()
