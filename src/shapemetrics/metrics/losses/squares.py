@@ -101,9 +101,11 @@ def _centred(X: Tensor, side: Side, *, center: bool = True) -> Tensor:
     """X less its means. Where only rounding is left of it, that becomes 0, and keeps its gradient."""
     if not center:
         return X
-    moved = X - X.mean(0)
+    # Adding the negated mean spares the gradient a pass over the whole matrix.
+    moved = X + (offset := X.sum(0) * (-1 / len(X)))
+    size = _norm(offset) * math.sqrt(len(X))
     # The means are rounded too, so what is left of a constant is constant.
-    constant = _norm(moved - moved[0]) <= side.eps * _norm(X) / 2 if _norm(moved) < 1e-2 * _norm(X) else False
+    constant = _norm(moved) < size / 10 and _norm(moved - moved[0]) <= side.eps * size / 2
     return moved - moved.detach() if constant else moved
 
 
@@ -114,8 +116,8 @@ def _aligned(space: AlignedSpace, first: Side, second: Side) -> Tensor:
         # The narrower side is turned into the wider one's space, which keeps its norm.
         A, B = (A, B) if A.shape[1] >= B.shape[1] else (B, A)
         if space.ground == "angular":
-            A, B = A / torch.linalg.vector_norm(A), B / torch.linalg.vector_norm(B)
-        square = (A - _turned(A, B)).square().sum()
+            A, B = (side * torch.dot(side.flatten(), side.flatten()).rsqrt() for side in (A, B))
+        square = torch.nn.functional.mse_loss(A, _turned(A, B), reduction="sum")
         return _squared_angle(square) if space.ground == "angular" else square
     if space.width:
         A, B = (torch.nn.functional.pad(side, (0, space.width - side.shape[1])) for side in (A, B))
@@ -145,8 +147,9 @@ def _features(space: AlignedSpace, side: Side) -> Tensor:
             X, centered = _centred(X, side), True
         if isinstance(step, Whiten) and step.alpha < 1:
             X = _whitened(X, step, side, centered=centered)
-    require_variance(_norm(X), space.ground, side.label)
-    return X
+    require_variance(size := _norm(X), space.ground, side.label)
+    # The gradient of a normalisation has the cube of the norm in it, for which float32 may have no room.
+    return X / size if space.ground == "angular" and not 1e-6 < size < 1e6 else X
 
 
 def _whitened(X: Tensor, step: Whiten, side: Side, *, centered: bool) -> Tensor:

@@ -50,7 +50,7 @@ def alignment(
     X, Y : array
         As for `metric.align`.
     metric : metric
-        One that fits an alignment, which `CKA`, `RSA` and `Riemannian` do not.
+        One that fits an alignment, which `CKA`, `RSA`, `Riemannian` and `GULP` do not.
     ax : pair of Axes, optional
         Where to draw before and after. By default, in a new figure.
 
