@@ -22,7 +22,7 @@ def test_what_a_metric_ignores_is_undone(metric):
         Y = np.roll(Y, 1, axis=2)
     alignment = metric.align(X[2:], Y[2:])
     nonlinear = isinstance(metric, sm.Kernel) and metric.kernel != "linear"
-    if nonlinear or isinstance(metric, sm.CKA | sm.RSA | sm.Riemannian):
+    if nonlinear or isinstance(metric, sm.CKA | sm.RSA | sm.Riemannian | sm.GULP):
         with pytest.raises(sm.InputError, match="no inverse" if nonlinear else "fits no map"):
             alignment.to_x(Y)
     elif getattr(metric, "spatial", None) == "flatten":

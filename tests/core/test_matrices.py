@@ -25,7 +25,7 @@ FORMS = {
 OWN = [sm.ShapeMetric(), sm.ShapeMetric(features=sm.features.Identity()), sm.ShapeMetric(features=np.abs)]
 
 
-@pytest.mark.filterwarnings("ignore:At alpha=0")
+@pytest.mark.filterwarnings("ignore:At (alpha|ridge)=0")
 @pytest.mark.parametrize("metric", [*METRICS, *OWN, sm.RSA(preprocess="range")], ids=repr)
 def test_a_metric_gives_the_responses_own_distance_or_refuses(metric):
     for name, form in FORMS.items():

@@ -44,7 +44,7 @@ def test_a_pair_that_cannot_fit_is_refused(little_memory, metric, shape, route):
 @pytest.mark.parametrize("name", sm.similarity.__all__)
 def test_so_is_a_similarity(little_memory, name):
     with pytest.raises(sm.InputError, match="only 2 MB of memory is free"):
-        getattr(sm.similarity, name)(*pair(20_000, 10))
+        getattr(sm.similarity, name)(*(pair(20_000, 10), "pwcca") if name == "table" else pair(20_000, 10))
 
 
 def test_so_is_an_interval(little_memory):

@@ -24,7 +24,7 @@ def assert_close(metric, found, expected, tolerance=1e-7):
 
 
 @every_defined_metric
-@pytest.mark.filterwarnings("ignore:At alpha=0")
+@pytest.mark.filterwarnings("ignore:At (alpha|ridge)=0")
 @pytest.mark.parametrize(("widths", "stimuli"), [((5, 3, 5, 6), 24), ((14, 30, 9, 12), 12), ((4, 3, 4), 90)])
 def test_agrees_with_its_definition(metric, widths, stimuli):
     networks = inputs(metric, widths, stimuli)

@@ -75,7 +75,8 @@ def test_half_precision_gives_the_value_of_its_numbers(dtype):
 
 def test_a_tensor_may_require_grad():
     torch = pytest.importorskip("torch")
-    assert sm.Linear(0.5).distance(torch.tensor(A, requires_grad=True), B) == near(0.6566122)
+    with pytest.warns(sm.ShapeWarning, match=r"sm\.loss"):
+        assert sm.Linear(0.5).distance(torch.tensor(A, requires_grad=True), B) == near(0.6566122)
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1e10])

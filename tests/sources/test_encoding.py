@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from shapemetrics import InputError, ShapeWarning, read
 from shapemetrics.sources.encoding import ANY_SCRIPT, detect_encoding
 from shapemetrics.sources.metadata import matched_metadata
-from shapemetrics.sources.models.hub import find_stimuli
+from shapemetrics.sources.models.stimuli import find_stimuli
 from tests.sources.helpers import read_one
 
 WESTERN = {
@@ -140,5 +140,5 @@ def test_sentences_show_their_script(text, encoding):
 def test_stimuli_in_a_guessed_script_are_shown():
     path = saved("Кошка сидит на ковре.\nСобака бежит домой.\n".encode("cp1251"), "x.txt")
     with pytest.warns(ShapeWarning, match="guessed to be cp1251, in which one stimulus reads 'Кошка сидит на ковре.'"):
-        assert len(find_stimuli(path)) == 2
-    assert find_stimuli(saved("Le café est très chaud.".encode("cp1252"), "x.txt")) == ["Le café est très chaud."]
+        assert len(find_stimuli(path).items) == 2
+    assert find_stimuli(saved("Le café est très chaud.".encode("cp1252"), "x.txt")).items == ["Le café est très chaud."]

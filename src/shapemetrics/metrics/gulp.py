@@ -58,7 +58,7 @@ class GULP(Metric):
 
     def _method(self) -> Method:
         description = Description(
-            f"GULP, the distance between the hat matrices of ridge regression on the responses ({_BOIX.key})",
+            f"the GULP distance, between the hat matrices of ridge regression on the responses ({_BOIX.key})",
             (_BOIX,),
             preparation(center=self.center),
         )

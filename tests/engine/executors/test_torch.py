@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import shapemetrics as sm
+from shapemetrics.core.metric import traits_of
 from shapemetrics.numerics.nuclear import nuclear_norms
 from tests.metrics.catalogue import DEFINED, inputs
 from tests.samples import A, B, related, rotation
@@ -25,7 +26,7 @@ def test_tensors_agree_with_arrays(metric, precision, tolerance, device):
     networks = inputs(metric, (5, 3, 5, 6, 5), 60)
     networks += [networks[0] + size * networks[2] for size in (1e-8, 1e-1)]
     expected = sm.pairwise(networks, metric).values
-    scale = 1 if metric.ground == "angular" else expected.max()
+    scale = 1 if traits_of(metric).ground == "angular" else expected.max()
     found = sm.pairwise(networks, metric, device=device, precision=precision)
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * scale)
 
