@@ -81,6 +81,7 @@ def test_tall_files_are_streamed(cli):
     X, Y = related([8, 6], 6000)
     save([X], [Y])
     assert "Pairs   1" in cli(*COMMAND, "--memory-limit", "400kB", "--dry-run").out
+    assert "needs at least" in cli(*COMMAND, "--memory-limit", "400kB", "--folds", "3").err
     outcome = cli(*COMMAND, "--memory-limit", "400kB")
     assert ("a few at a time" in outcome.out, "chance" in outcome.out) == (True, False)
     assert sm.load_distances("out")["h0", "h0"] == pytest.approx(sm.Procrustes().distance(X, Y))

@@ -380,6 +380,32 @@ def test_each_half_of_an_encoder_decoder_is_pooled_over_its_own_tokens(length):
         assert_allclose(found[f"{half}.final_layer_norm"], torch.stack(expected), atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["labels", "decoder_input_ids"])
+def test_a_second_text_needs_no_mask_and_may_be_as_long_as_the_first(name):
+    sizes = {"vocab_size": 4, "d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+    model = transformers.T5ForConditionalGeneration(transformers.T5Config(decoder_start_token_id=0, **sizes))
+    layers = ["decoder.block.0", "decoder.block.0.layer.1.EncDecAttention.k"]
+    sources, targets = [[1, 2, 3, 1], [3, 1]], [[2, 1], [1, 3, 2]] if name == "labels" else [[0], [0, 3, 2]]
+    alone = [
+        sm.extract(model, {"input_ids": [source], name: [target]}, layers=layers)
+        for source, target in zip(sources, targets, strict=True)
+    ]
+    ids = torch.tensor([[1, 2, 3, 1], [0, 0, 3, 1]])
+    second = [target + [0] * (4 - len(target)) for target in targets]
+    found = sm.extract(
+        model, {"input_ids": ids, "attention_mask": ids != 0, name: second, "use_cache": False}, layers=layers
+    )
+    for layer in layers:
+        assert_allclose(found[layer], np.vstack([one[layer] for one in alone]), atol=1e-5)
+
+
+def test_texts_may_be_an_array_and_may_be_cut_at_their_start(folder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder / "gpt", truncation_side="left")
+    with pytest.warns(ShapeWarning, match="limit of 6 tokens"):
+        found = sm.extract(folder / "gpt", np.array(["c c a b c a b c"]), tokenizer=tokenizer, pool="word")
+    assert_allclose(found["h.1"], sm.extract(folder / "gpt", ["a b c a b c"], pool="none")["h.1"], atol=1e-6)
+
+
 @pytest.fixture
 def sounds(tmp_path):
     """Chords of different lengths at 16 kHz, whose files have other rates, formats and numbers of channels."""
@@ -412,6 +438,12 @@ def test_whispers_encoder_is_pooled_over_the_sound_and_not_its_padding(cli, soun
     assert_allclose(read(tmp_path / "x")["layer_norm"], expected, atol=1e-3)
     found = sm.extract(model, tmp_path / "sounds", tokenizer=extractor, layers="encoder.layer_norm")
     assert_allclose(found["encoder.layer_norm"], expected, atol=1e-3)
+    features = dict(extractor(sounds, sampling_rate=16_000, return_tensors="pt", return_attention_mask=True))
+    assert_allclose(sm.extract(model, features, layers="encoder.layer_norm")["encoder.layer_norm"], expected, atol=1e-5)
+    with pytest.warns(ShapeWarning, match="in silence, but there is no 'attention_mask'"):
+        sm.extract(model, {"input_features": features["input_features"]})
+    with pytest.raises(InputError, match="fails on the 'input_values'"):
+        sm.extract(tmp_path / "whisper", tmp_path / "sounds", tokenizer=transformers.Wav2Vec2FeatureExtractor())
     pytest.importorskip("soundfile").write(tmp_path / "sounds/3.wav", np.tile(sounds[1], 3), 16_000)
     with pytest.warns(ShapeWarning, match=r"limit of 1 s.*'3\.wav'"):
         sm.extract(tmp_path / "whisper", tmp_path / "sounds")
@@ -429,3 +461,7 @@ def test_a_model_of_waveforms_sees_each_sound_without_padding(sounds, tmp_path):
     alone = [model(**extractor(sound, sampling_rate=16_000, return_tensors="pt"))[0][0].mean(0) for sound in sounds]
     found = sm.extract(tmp_path / "model", tmp_path / "sounds")
     assert_allclose(found["encoder.layers.1"], torch.stack(alone).detach(), atol=2e-3)
+    padded = extractor(sounds, sampling_rate=16_000, padding=True, return_tensors="pt", return_attention_mask=True)
+    with pytest.warns(ShapeWarning, match="change with the padding"):
+        frames = sm.extract(model, dict(padded), layers="encoder.layers.1", pool="none")["encoder.layers.1"]
+    assert len(frames) == sum(len(sound) // 160 for sound in sounds)

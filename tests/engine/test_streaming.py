@@ -149,8 +149,10 @@ def test_bad_values_are_refused(way):
         way([X, 0 * Y + 0.1], sm.Procrustes())
     with pytest.raises(InputError, match="negative responses"):
         way([X, Y - 1], sm.Procrustes(preprocess="sqrt"))
+    with pytest.raises(InputError, match="Rescale it"):
+        way([X, Y * 1e-170], sm.Procrustes(preprocess="zscore"))
     Y[1500, 2] = np.inf
-    with pytest.raises(InputError, match=r"'1.* has 1 entry that is NaN, infinite"):
+    with pytest.raises(InputError, match=r"'1' has 1 entry that is NaN, infinite.* row (1500|100),"):
         way([X, Y], sm.Procrustes())
 
 

@@ -100,10 +100,11 @@ def tensor_values(tensor: Any, label: str) -> Array:
     return tensor.numpy(force=True)
 
 
-def check_finite(values: Array, label: str, *, padded: bool = False, remedy: str = GAP_REMEDY) -> None:
+def check_finite(values: Array, label: str, *, padded: bool = False, remedy: str = GAP_REMEDY, start: int = 0) -> None:
     """Refuse NaN, infinities and magnitudes whose squares cannot be represented.
 
-    `padded` says that the user has declared NaN as padding, and that the padding has been taken out.
+    `padded` says that the user has declared NaN as padding, and that the padding has been taken out. `start` is the
+    number of the first row, where the values are only some rows.
     """
     flat = values.ravel(order="K")
     # Unlike `@`, this warns of no overflow.
@@ -112,7 +113,7 @@ def check_finite(values: Array, label: str, *, padded: bool = False, remedy: str
     bad = ~np.isfinite(values)
     if bad.any():
         first = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
-        place = f"row {first[0]}, column {first[1]}" if len(first) == 2 else f"index {first}"
+        place = f"row {start + first[0]}, column {first[1]}" if len(first) == 2 else f"index {first}"
         padding = " If NaN pads unequal repeats, use sm.Trials(responses, nan_padded=True) or --nan-padded."
         if padded:
             padding = " Only a repeat that is NaN for every neuron counts as padding."

@@ -119,6 +119,7 @@ class Accumulator:
         items, start = [], 0
         for label, width in state.widths.items():
             own, start = slice(start, start + width), start + width
+            check_finite(np.stack([low[own], high[own]]), label)
             squares = np.einsum("ij,ij->j", factor[:, own], factor[:, own])
             found = Summary(label, state.count, state.eps[label], mean[own], squares, low[own], high[own])
             summary, gain = found.scaled(stage)

@@ -85,7 +85,8 @@ def resample(
 ) -> Iterator[tuple[Key, Outcome]]:
     """Yield each draw's key and distances. Draws are taken as they are needed, and single pairs finish in any order.
 
-    Either all draws are of one row against one column, or none is. Those are always computed in float64 on the CPU.
+    Either all draws are of one row against one column, or none is. Those are computed in float64 on the CPU, with no
+    plan for memory, unless they say which pairs are `wanted`.
     Without `progress`, each run of tiles shows its own. A draw whose data have no distance is an error, unless
     `refused` is given: that may raise a better one, or return to have the draw passed over.
     """
@@ -95,7 +96,7 @@ def resample(
     queue = itertools.chain([first], queue)
     if isinstance(first, Series):
         finished = _side_by_side(queue, execution)
-    elif first.problem.columns is not None and first.problem.shape == (1, 1):
+    elif first.problem.columns is not None and first.problem.shape == (1, 1) and first.wanted is None:
         finished = _side_by_side(_batches(queue, 1 if execution.client is None else _DRAWS_PER_DASK_TASK), execution)
     else:
         finished = _in_turn(queue, replace(execution, progress=False) if progress else execution)

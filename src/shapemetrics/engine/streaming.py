@@ -37,6 +37,7 @@ _SLAB_BYTES, _LEAST_ROWS = 8_000_000, 64
 _SMALL_ARRAYS = 70_000
 # The rows whose median is subtracted before anything is summed, so that a large offset cancels no digits.
 _SAMPLE = 65
+_NO_GAPS = "Later rows may have more. Remove those rows from every representation, or fill the entries in."
 _PER_NEURON = ("mean", "squares", "low", "high")
 
 
@@ -132,7 +133,7 @@ class SlabItem(Item):
         low, high = origin.copy(), origin.copy()
         for span in self.spans():
             values = np.ascontiguousarray(self.take_rows(data, span)[0], dtype="<f8")
-            check_finite(values, f"{self.label}[{span.start}:{span.stop}]")
+            check_finite(values, self.label, remedy=_NO_GAPS, start=span.start)
             digest.update(values.data)
             values = self.stage.rooted(values, self.label)
             if self.stage.fits_scales:

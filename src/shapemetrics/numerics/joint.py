@@ -84,5 +84,7 @@ def pair_with_product(product: Array, a: float, b: float) -> tuple[Array, Array,
 
 def with_zero_means(factor: Array) -> Array:
     """An equal factor with one more row, whose columns sum to zero. It is a reflection of [0; F]."""
+    if not len(factor):
+        return np.zeros((1, factor.shape[1]))
     sums, root = factor.sum(axis=0), math.sqrt(len(factor) + 1)
     return np.vstack([sums / root, factor - sums / (root * (root - 1))])

@@ -151,7 +151,9 @@ def extract(
             else:
                 prepared = stimuli.image_batches if found.medium == "images" else stimuli.sound_batches
                 stream = prepared(preparer, found.items, size)
-        record(model, stream, count, patterns, Pooling(pool, skip_tokens), channel_axis, store, progress)
+        record(
+            model, stream, count, patterns, Pooling(pool, skip_tokens), channel_axis, store, progress, found is not None
+        )
         about = {
             "model": name or type(model).__name__,
             "revision": revision,

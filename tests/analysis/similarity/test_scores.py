@@ -138,6 +138,9 @@ def test_a_table_takes_options_and_any_function_and_prepares_each_member_once(mo
     assert (
         sm.similarity.table(labelled, lambda A, B, row: A[row, 0] - B[row, 0], row=1).loc["x", "y"] == X[1, 0] - Y[1, 0]
     )
+    options = {"groups": np.arange(60) // 7}
+    found = sm.similarity.table([labelled["x"]], "predictivity", [labelled["y"]], **options)
+    assert found.iloc[0, 0] == pytest.approx(sm.similarity.predictivity(X, Y, **options))
     calls, decompose = [], linear.thin_svd
     monkeypatch.setattr(linear, "thin_svd", lambda *args, **options: calls.append(1) or decompose(*args, **options))
     sm.similarity.table([X, Y, X**2, Y**2], "pwcca")

@@ -77,6 +77,15 @@ def test_it_has_the_type_of_its_input_also_under_autocast(dtype):
     assert value.item() == pytest.approx(expected, rel=max(torch.finfo(dtype).eps, 1e-5))
 
 
+def test_a_value_past_half_precision_is_refused_and_tiny_responses_keep_their_gradient():
+    X, Y = related([4, 5])
+    with pytest.raises(InputError, match=r"too large for torch\.float16"):
+        sm.loss(*leaves(100 * X, Y, dtype=torch.float16), sm.Procrustes(ground="euclidean"))
+    usual, tiny = (leaves(scale * X, dtype=torch.float32)[0] for scale in (1, 1e-15))
+    (sm.loss(usual, Y) + sm.loss(tiny, Y)).backward()
+    assert torch.allclose(tiny.grad * 1e-15, usual.grad, atol=1e-6)
+
+
 def test_a_second_derivative_is_refused_and_a_functional_first_is_not():
     X, Y = leaves(*related([4, 5]))
     (gradient,) = torch.autograd.grad(sm.loss(X, Y, sm.Linear(0.5)), X, create_graph=True)
@@ -94,6 +103,7 @@ def test_a_second_derivative_is_refused_and_a_functional_first_is_not():
         (lambda X, Y: (X, Y / 0), "'Y' has .* NaN, infinite"),
         (lambda X, Y: (X, 0 * Y + 0.1), "'Y' has no variance"),
         (lambda X, Y: (X, Y.to("meta")), "Move one"),
+        (lambda X, Y: (X * 1e20, Y), "'X' is too large"),
         (lambda X, Y: (X * 1j, Y), "complex"),
         (lambda X, Y: (X.tolist(), Y.tolist()), "takes torch tensors"),
     ],

@@ -79,7 +79,7 @@ def test_a_tables_own_clock_counts_beside_a_rate():
 
 
 def test_frames_of_nan_keep_their_place():
-    frame = pd.DataFrame(TRACES, columns=["n1", "n2", "n3"])
+    frame = pd.DataFrame(TRACES, columns=["n1", "n2", "n3"], copy=True)
     frame.iloc[[0, 20, 21]] = np.nan
     frame.to_csv("gaps.csv", index=False)
     assert_allclose(read_one("gaps.csv", **CUT).responses, means(STARTS, 0, 12))

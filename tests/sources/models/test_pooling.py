@@ -61,6 +61,8 @@ def test_a_function_pools_feature_maps():
     for options, message in (({"pool": "last"}, "gives feature maps"), ({"skip_tokens": 1}, "none of the chosen")):
         with pytest.raises(InputError, match=message):
             sm.extract(nn.Sequential(nn.Identity()), maps, **options)
+    with pytest.raises(InputError, match="one vector for each stimulus"):
+        sm.extract(nn.Sequential(nn.Flatten()), maps, pool=torch.abs)
 
 
 @pytest.mark.parametrize(
@@ -129,21 +131,27 @@ def stack():
 
 ENDS = {"norm": nn.LayerNorm(4), "head": nn.Linear(4, 2)}
 LAYOUTS = {
-    "ViT": (lambda: named(pos_drop=nn.Dropout(), blocks=blocks(3), **ENDS), "blocks.0 blocks.1 blocks.2"),
+    "ViT": (
+        lambda: named(pos_drop=nn.Dropout(), blocks=blocks(3), **ENDS),
+        "pos_drop blocks.0 blocks.1 blocks.2 blocks norm head",
+    ),
     "EfficientNet": (
         lambda: named(blocks=nn.Sequential(blocks(1), blocks(2)), **ENDS),
-        "blocks.0.0 blocks.1.0 blocks.1.1",
+        "blocks.0.0 blocks.1.0 blocks.1.1 blocks norm head",
     ),
     "ConvNeXt": (
         lambda: named(stem=block(), stages=nn.Sequential(*(named(down=block(), blocks=blocks(k)) for k in (1, 2)))),
-        "stages.0.blocks.0 stages.1.blocks.0 stages.1.blocks.1",
+        "stem stages.0.blocks.0 stages.1.blocks.0 stages.1.blocks.1 stages",
     ),
     "ResNet": (
         lambda: named(layer1=blocks(), layer2=blocks(), layer3=blocks(), **ENDS),
         "layer1 layer2 layer3 norm head",
     ),
     "VGG": (lambda: named(features=stack(), **ENDS), "features.1 features.3 features norm head"),
-    "wrapped": (lambda: named(model=named(blocks=blocks(), **ENDS)), "model.blocks.0 model.blocks.1"),
+    "wrapped": (
+        lambda: named(model=named(blocks=blocks(), **ENDS)),
+        "model.blocks.0 model.blocks.1 model.blocks model.norm model.head model",
+    ),
     "Sequential": (lambda: nn.Sequential(blocks(3), nn.Tanh()), "0 1"),
 }
 

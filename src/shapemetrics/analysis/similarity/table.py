@@ -106,12 +106,13 @@ def table(
     recipe, options = _recipe(score, options)
     networks, references = Collection(networks), None if references is None else Collection(references)
     columns = [] if references is None else list_items(references)
-    items = match_rows(columns + list_items(networks))
+    # The rows' order of stimuli counts, as X's does for a pair. Folds, groups and ties go by it.
+    items = match_rows(list_items(networks) + columns)
     if isinstance(steps := recipe(items, **options), Metric):
         values = np.cos(solve(make_problem(steps, networks, references=references), execution).values)
     else:
         threads = execution.threads if n_jobs or recipe in _RECIPES.values() else 1
-        values = _fill(steps, items, len(columns), threads, progress)
+        values = _fill(steps, items, len(networks) * bool(columns), threads, progress)
     return ResultTable(values, networks.labels, None, (references or networks).labels).frame()
 
 
@@ -143,14 +144,14 @@ def _call(score: Callable[..., float], first: Representation, second: Representa
 
 
 def _fill(steps: Steps, items: Sequence[Item], start: int, threads: int, progress: bool | None) -> Array:
-    """The matrix of scores. The rows are the items from `start` on, and the columns those before, or else the same."""
+    """The matrix of scores. The columns are the items from `start` on, and the rows those before, or else the same."""
     _require_room(steps, items)
     prepared = map_threads(lambda item: steps.prepare(item.read()), items, threads)
-    values, mirrored = np.empty((len(items) - start, start or len(items))), steps.both_ways and not start
+    values, mirrored = np.empty((start or len(items), len(items) - start)), steps.both_ways and not start
     cells = [(i, j) for i, j in np.ndindex(values.shape) if i <= j or not mirrored]
 
     def compare(cell: tuple[int, int]) -> Array:
-        return np.ravel(steps.compare(prepared[start + cell[0]], prepared[cell[1]]))
+        return np.ravel(steps.compare(prepared[cell[0]], prepared[start + cell[1]]))
 
     with progress_bar(progress, len(cells), "Scoring", "pairs") as advance:
         for (i, j), found in as_completed(compare, cells, threads):

@@ -14,6 +14,7 @@ from shapemetrics.support.notes import warns_once
 from shapemetrics.support.types import Tensor
 
 _PROCRUSTES = Procrustes()
+_DIVERGED = "Skip this batch, or lower the learning rate."
 
 
 @warns_once
@@ -63,12 +64,16 @@ def loss(X: Any, Y: Any, metric: Metric = _PROCRUSTES) -> Tensor:
             side = torch.tensor(np.ascontiguousarray(values), dtype=working, device=device)
         _check_shape(tuple(side.shape), label, sides[0].values.shape[0] if sides else None)
         side = side.to(working).reshape(len(side), -1)
-        if not side.detach().sum().isfinite():
-            check_finite(to_numpy(side, label)[0], label, remedy="Skip this batch, or lower the learning rate.")
+        if not torch.linalg.vector_norm(side.detach()).isfinite():
+            check_finite(to_numpy(side, label)[0], label, remedy=_DIVERGED)
+            raise InputError(f"{label!r} is too large for its squares to be summed in {working}. {_DIVERGED}")
         sides.append(Side(label, side, max(eps, torch.finfo(working).eps)))
     method.check({side.label: tuple(side.values.shape) for side in sides})
     with torch.autocast(device.type, enabled=False):
-        return squared_distance(method, stage, *sides).to(dtype)
+        result = squared_distance(method, stage, *sides).to(dtype)
+    if not result.isfinite():
+        raise InputError(f"The squared distance is too large for {dtype}. Pass a wider type, or use ground='angular'.")
+    return result
 
 
 def _check_shape(shape: tuple[int, ...], label: str, rows: int | None) -> None:

@@ -17,14 +17,12 @@ Batch = Any
 # token, and which frames of a sound are real.
 WORDS, FRAMES = "shapemetrics words", "shapemetrics frames"
 
-_TOKEN_ARGUMENTS = {"input_ids", "attention_mask", "token_type_ids", "labels"}
-
 
 def batches(inputs: Any, size: int) -> tuple[Iterator[Batch], int | None]:
     """The batches, and the number of stimuli if it is known."""
     if isinstance(inputs, Mapping):
         columns = {name: _tensor(value) for name, value in inputs.items()}
-        lengths = {len(value) for value in columns.values() if _has_rows(value)}
+        lengths = {len(value) for value in columns.values() if has_rows(value)}
         if len(lengths) != 1:
             raise InputError(f"The inputs' tensors must have one row per stimulus, but their lengths are {lengths}.")
         (count,) = lengths
@@ -75,7 +73,7 @@ def digests(batch: Batch) -> list[str]:
     mask = attention_mask(batch)
     columns = batch if isinstance(batch, Mapping) else {"": batch}
     hashes = [xxhash.xxh3_64() for _ in range(batch_size(batch))]
-    names = [name for name in sorted(columns) if _has_rows(columns[name])]
+    names = [name for name in sorted(columns) if has_rows(columns[name])]
     for name in [name for name in names if name not in ("attention_mask", "labels")] or names:
         column = columns[name].detach().cpu()
         column = torch.view_as_real(column.resolve_conj()) if column.is_complex() else column
@@ -95,52 +93,25 @@ def attention_mask(batch: Batch) -> Any:
     return mask != 0 if isinstance(mask, torch.Tensor) and mask.ndim == 2 else None
 
 
-def unpadded(batch: Batch) -> Batch:
-    """A batch with a mask, cut to the tokens that are real in some stimulus."""
-    mask = attention_mask(batch)
-    fitting = {name for name, value in batch.items() if _has_rows(value) and value.shape[:2] == mask.shape}
-    fitting -= {name for name in fitting if name.startswith("decoder_")}
-    return {name: value[:, mask.any(0).to(value.device)] if name in fitting else value for name, value in batch.items()}
-
-
-def decoder_mask(batch: Batch) -> Any:
-    """Which tokens of an encoder-decoder's second text are real. None if the batch has no such text."""
-    for name, padding in (("decoder_attention_mask", 0), ("labels", -100), ("decoder_input_ids", -100)):
-        if isinstance(batch, Mapping) and _has_rows(batch.get(name)) and batch[name].ndim == 2:
-            return batch[name] != padding
-    return None
-
-
 def take(batch: Batch, rows: Any) -> Batch:
     """These stimuli of a batch."""
     if isinstance(batch, Mapping):
-        return {name: value[rows] if _has_rows(value) else value for name, value in batch.items()}
+        return {name: value[rows] if has_rows(value) else value for name, value in batch.items()}
     return batch[rows]
 
 
 def batch_size(batch: Batch) -> int:
-    return len(next(filter(_has_rows, batch.values())) if isinstance(batch, Mapping) else batch)
+    return len(next(filter(has_rows, batch.values())) if isinstance(batch, Mapping) else batch)
 
 
 def with_second(first: Batch, second: Batch) -> Batch:
     """The first batch, followed by the second if their shapes agree."""
     if not isinstance(first, Mapping):
         return torch.cat([first, second]) if first.shape[1:] == second.shape[1:] else first
-    rows = [name for name, value in first.items() if _has_rows(value)]
+    rows = [name for name, value in first.items() if has_rows(value)]
     if any(name not in second or first[name].shape[1:] != second[name].shape[1:] for name in rows):
         return first
     return {**first, **{name: torch.cat([first[name], second[name]]) for name in rows}}
-
-
-def padded_right(batch: Batch) -> Batch:
-    """A tokenizer's output with its padding last. Padding in front would shift the positions of the real tokens."""
-    if not isinstance(batch, Mapping) or not {"input_ids", "attention_mask"} <= set(batch) <= _TOKEN_ARGUMENTS:
-        return batch
-    mask = batch["attention_mask"]
-    if not _has_rows(mask) or mask.ndim != 2 or any(getattr(v, "shape", None) != mask.shape for v in batch.values()):
-        return batch
-    order = (torch.arange(mask.shape[1], device=mask.device) + (mask != 0).int().argmax(1)[:, None]) % mask.shape[1]
-    return {name: value.gather(1, order.to(value.device)) for name, value in batch.items()}
 
 
 def on_model(batch: Batch, model: Any) -> Batch:
@@ -153,7 +124,7 @@ def on_model(batch: Batch, model: Any) -> Batch:
     return batch.to(weight.device, weight.dtype if batch.is_floating_point() else None, copy=True)
 
 
-def _has_rows(value: Any) -> bool:
+def has_rows(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.ndim > 0
 
 

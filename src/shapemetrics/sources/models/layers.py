@@ -11,7 +11,8 @@ from typing import Any
 
 import torch
 
-from shapemetrics.sources.models.batches import FRAMES, WORDS, Batch, attention_mask, decoder_mask, on_model
+from shapemetrics.sources.models.batches import FRAMES, WORDS, Batch, attention_mask, on_model
+from shapemetrics.sources.models.masks import Masks, decoder_mask, has_decoder, input_masks
 from shapemetrics.support.errors import InputError, listing
 from shapemetrics.support.precision import SharedSettings
 
@@ -20,8 +21,6 @@ _MAIN_ARGUMENTS = ("input_ids", "pixel_values", "input_features", "input_values"
 
 # A layer's name, and which of its calls within one pass this is, from 0.
 Call = tuple[str, int]
-# By a number of tokens that layers may have: which of them are real, as stimuli × tokens. Empty without a mask.
-Masks = dict[int, Any]
 
 
 def choose_layers(model: Any, patterns: Sequence[str] | None) -> dict[str, Any]:
@@ -43,7 +42,7 @@ def choose_layers(model: Any, patterns: Sequence[str] | None) -> dict[str, Any]:
 
 
 def _blocks(model: Any, layers: dict[str, Any]) -> list[str]:
-    """The members of the outermost lists of modules. Without such lists, the model's children, or what one hides."""
+    """The members of the outermost lists of modules. Without such lists, the model's children and what one hides."""
     lists = [f"{name}." for name, module in model.named_modules() if isinstance(module, torch.nn.ModuleList)]
     # These hold what computes a weight, as under weight normalisation.
     lists = [name for name in lists if "parametrizations." not in name]
@@ -54,7 +53,7 @@ def _blocks(model: Any, layers: dict[str, Any]) -> list[str]:
     if members or isinstance(model, torch.nn.Sequential):
         return members or children
     if len(children) == 1 and not isinstance(inner := layers[children[0]], torch.nn.Sequential) and _is_compound(inner):
-        return [f"{children[0]}.{name}" for name in choose_layers(inner, None)]
+        return [*children, *(f"{children[0]}.{name}" for name in choose_layers(inner, None))]
     # timm and torchvision keep the depth of many models in one Sequential, called 'blocks', 'stages' or 'features'.
     sizes = {name: len(list(layers[name].modules())) for name in children}
     trunk = max(sizes, key=sizes.__getitem__)
@@ -62,7 +61,7 @@ def _blocks(model: Any, layers: dict[str, Any]) -> list[str]:
         return children
     inside = list(_members(trunk, layers[trunk]))
     if 2 * len(blocks := [name for name in inside if _is_compound(model.get_submodule(name))]) > len(inside) > 1:
-        return blocks
+        return [*children, *blocks]
     # A plain stack: the outputs of its nonlinearities. That of its last member is the stack's own.
     return [*children, *(name for name in inside[:-1] if type(layers.get(name)).__module__.endswith(".activation"))]
 
@@ -97,17 +96,13 @@ class _EncoderAlone(torch.nn.Module):  # type: ignore[misc]
 
 def runnable_part(model: Any, batch: Batch) -> Any:
     """The model or, if it is an encoder-decoder that cannot run without a second text, its encoder."""
-    if not _has_decoder(model) or decoder_mask(batch) is not None:
+    if not has_decoder(model) or decoder_mask(model, batch) is not None:
         return model
     try:
         run(model, batch, {}, lambda *_: None)
     except (ValueError, TypeError, AttributeError):
         return _EncoderAlone(model)
     return model
-
-
-def _has_decoder(model: Any) -> bool:
-    return getattr(getattr(model, "config", None), "is_encoder_decoder", False) and hasattr(model, "get_decoder")
 
 
 def _why_no_match(model: Any, pattern: str) -> str:
@@ -164,19 +159,19 @@ def run(model: Any, batch: Batch, layers: Mapping[str, Any], on_output: Callable
     """One pass. `on_output` gets each output at once, before a later layer can overwrite it in place."""
     calls: Counter[str] = Counter()
     inputs, mask = on_model(batch, model), attention_mask(batch)
-    masks = {} if mask is None else {mask.shape[1]: mask}
     if isinstance(batch, Mapping):
         inputs = {name: value for name, value in inputs.items() if name not in (WORDS, FRAMES)}
-        # Speech encoders halve the number of frames, some of them several times.
-        for frames in (batch[FRAMES][:, ::step] for step in (1, 2, 4, 8) if FRAMES in batch):
-            masks[frames.shape[1]] = frames
-    second = decoder_mask(batch) if _has_decoder(model) else None
+    masks, second = input_masks(model, batch), decoder_mask(model, batch)
     encoder = () if second is None else set(model.get_encoder().modules())
+    encoded: list[Any] = []
 
     def hook(name: str, module: Any, arguments: Any, output: Any) -> None:
         if (tensor := _first_tensor(output)) is not None:
-            own = masks if second is None or module in encoder else masks | {second.shape[1]: second}
-            on_output((name, calls[name]), tensor, own)
+            # The keys and values of a decoder's cross-attention are of the encoder's tokens.
+            of_first = (
+                second is None or module in encoder or any(one is own for one in arguments[:1] for own in encoded)
+            )
+            on_output((name, calls[name]), tensor, masks if of_first else masks | {second.shape[1]: second})
             calls[name] += 1
 
     def find_padding(module: Any, arguments: Any) -> None:
@@ -188,6 +183,11 @@ def run(model: Any, batch: Batch, layers: Mapping[str, Any], on_output: Callable
     with ExitStack() as hooks:
         for name, module in layers.items():
             hooks.callback(module.register_forward_hook(partial(hook, name)).remove)
+        if second is not None:
+            kept = model.get_encoder().register_forward_hook(
+                lambda _, __, output: encoded.append(_first_tensor(output))
+            )
+            hooks.callback(kept.remove)
         for module in model.modules() if masks and "input_ids" in batch else ():
             if isinstance(module, torch.nn.Embedding):
                 hooks.callback(module.register_forward_pre_hook(find_padding).remove)

@@ -9,7 +9,8 @@ import torch
 from torch import nn
 
 from shapemetrics.sources.models.batches import Batch, batch_size, take
-from shapemetrics.sources.models.layers import Call, Masks, run
+from shapemetrics.sources.models.layers import Call, run
+from shapemetrics.sources.models.masks import Masks
 from shapemetrics.support.errors import InputError, listing, option_error
 from shapemetrics.support.notes import note
 from shapemetrics.support.types import Shape
@@ -54,7 +55,7 @@ def find_outputs(
     """
     # The first stimulus comes last in both batches, after different ones, to show whether the model mixes them.
     second = min(1, batch_size(batch) - 1)
-    (two, masks), (three, _) = (_probe(model, take(batch, rows), layers) for rows in ([0, 0], [second, second, 0]))
+    (two, masks_of), (three, _) = (_probe(model, take(batch, rows), layers) for rows in ([0, 0], [second, second, 0]))
     modules, calls = dict(model.named_modules()), Counter(name for name, _ in two)
     hints: list[_Hint] = []
     usable, doubtful = {}, []
@@ -74,7 +75,7 @@ def find_outputs(
                 given = others[0 if first else -1]
             channels = given
             others.remove(channels)
-            if masks and len(others) == 1:
+            if (masks := masks_of[call]) and len(others) == 1:
                 # With padded text, an output whose tokens cannot be found would be pooled over the padding.
                 if output.shape[others[0]] not in masks:
                     continue
@@ -97,7 +98,7 @@ def _shape_text(shape: Shape, stimulus_axis: int) -> str:
     return " × ".join("stimuli" if k == stimulus_axis else str(size) for k, size in enumerate(shape))
 
 
-def _probe(model: Any, batch: Batch, layers: Mapping[str, Any]) -> tuple[dict[Call, Any], Masks]:
+def _probe(model: Any, batch: Batch, layers: Mapping[str, Any]) -> tuple[dict[Call, Any], dict[Call, Masks]]:
     """One pass: a copy of each chosen layer's output, and the shapes of those that tell of the channels."""
     telling = {
         name: module
@@ -105,12 +106,12 @@ def _probe(model: Any, batch: Batch, layers: Mapping[str, Any]) -> tuple[dict[Ca
         if _stated_channels(module) or type(module).__module__ in _KEEP_CHANNELS
     }
     outputs: dict[Call, Any] = {}
-    found: Masks = {}
+    found: dict[Call, Masks] = {}
 
     def on_output(call: Call, output: Any, masks: Masks) -> None:
         needed = call[0] in layers or (output.ndim == 3 and len(set(output.shape)) < 3)
         outputs[call] = output.to("cpu", copy=True) if needed else torch.empty(output.shape, device="meta")
-        found.update(masks)
+        found[call] = masks
 
     run(model, batch, {**telling, **layers}, on_output)
     return {call: output for call, output in outputs.items() if output.ndim}, found

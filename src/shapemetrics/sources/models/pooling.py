@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn import functional
 
-from shapemetrics.sources.models.layers import Masks
+from shapemetrics.sources.models.masks import Masks
 from shapemetrics.sources.models.outputs import LayerOutput
 from shapemetrics.sources.models.storage import Pooled
 from shapemetrics.support.errors import InputError, counted, option_error

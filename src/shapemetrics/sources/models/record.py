@@ -14,13 +14,12 @@ from shapemetrics.sources.models.batches import (
     Batch,
     attention_mask,
     batch_size,
-    padded_right,
     take,
-    unpadded,
     with_second,
 )
 from shapemetrics.sources.models.dominance import Dominance
-from shapemetrics.sources.models.layers import Call, Masks, choose_layers, evaluating, run, runnable_part
+from shapemetrics.sources.models.layers import Call, choose_layers, evaluating, run, runnable_part
+from shapemetrics.sources.models.masks import Masks, note_unmasked_padding, padded_right, unpadded
 from shapemetrics.sources.models.outputs import ChannelAxis, LayerOutput, differ, find_outputs
 from shapemetrics.sources.models.pooling import Context, Pooling
 from shapemetrics.sources.models.storage import Pooled, Store
@@ -38,9 +37,13 @@ def record(
     channel_axis: ChannelAxis,
     store: Store,
     progress: bool | None,
+    prepared: bool,
 ) -> None:
-    """Add the chosen layers' responses to the store. `count` is the number of stimuli, if it is known."""
-    batches = map(padded_right, batches)
+    """Add the chosen layers' responses to the store. `count` is the number of stimuli, if it is known.
+
+    `prepared` says that we made the batches, from texts or files, so that the user has not seen them.
+    """
+    batches = map(partial(padded_right, model), batches)
     head = list(islice(batches, 1))
     if not head:
         raise InputError("The inputs are empty. Give at least one stimulus.")
@@ -55,6 +58,8 @@ def record(
         sample = with_second(*head) if len(head) > 1 else head[0]
         model = runnable_part(model, sample)
         layers = choose_layers(model, patterns)
+        if prepared:
+            _require_fit(model, take(sample, [0, 0]))
         probe = partial(find_outputs, model, sample, layers, set(patterns or ()), channel_axis)
         precision.enter_context(full_precision(torch))
         wanted = None
@@ -77,7 +82,7 @@ def record(
             for label, rows in responses.items():
                 store.add(label, rows)
             if (mask := attention_mask(batch)) is None:
-                _note_unmasked_padding(model, batch)
+                note_unmasked_padding(model, batch)
             elif (most := (~mask).sum(1).max(0)).values > padding:
                 padding, most_padded = most.values, take(batch, [int(most.indices)] * 2)
             bar.update(batch_size(batch))
@@ -85,7 +90,25 @@ def record(
             dominance.warn(label, pooling)
         if most_padded is not None:
             with _unchanged(model):
-                _note_effect_of_padding(respond, most_padded, [layer for layer in wanted.values() if layer.steady])
+                _note_effect_of_padding(
+                    respond,
+                    most_padded,
+                    unpadded(model, most_padded),
+                    [layer for layer in wanted.values() if layer.steady],
+                )
+
+
+def _require_fit(model: Any, batch: Batch) -> None:
+    try:
+        # A RuntimeError may come of our own settings, which `record` tries without.
+        with suppress(RuntimeError):
+            run(model, batch, {}, lambda *_: None)
+    except (ValueError, TypeError, IndexError) as error:
+        raise InputError(
+            f"The model fails on the {next(iter(batch))!r} that were prepared for it, with {type(error).__name__}: "
+            f"{str(error)[:200]} Give tokenizer= (--tokenizer) its own, and stimuli of the kind that it takes. If it "
+            "has a task head, pass its .base_model."
+        ) from error
 
 
 def _require_tokens(wanted: Mapping[Call, LayerOutput], pooling: Pooling) -> None:
@@ -93,6 +116,8 @@ def _require_tokens(wanted: Mapping[Call, LayerOutput], pooling: Pooling) -> Non
     if (pooling.skip_tokens or pooling.how == "word") and all(layer.ndim != 3 for layer in wanted.values()):
         option = "skip_tokens" if pooling.skip_tokens else "pool"
         raise option_error(option, "is about tokens, but none of the chosen layers has any. Drop it, or choose others.")
+    if callable(pooling.how) and all(layer.ndim <= 2 for layer in wanted.values()):
+        raise option_error("pool", "is a function, but the chosen layers have one vector for each stimulus. Drop it.")
 
 
 @contextmanager
@@ -107,11 +132,11 @@ def _unchanged(model: Any) -> Iterator[None]:
 
 
 def _note_effect_of_padding(
-    respond: Callable[[Batch], dict[str, Pooled]], batch: Batch, layers: list[LayerOutput]
+    respond: Callable[[Batch], dict[str, Pooled]], batch: Batch, cut: Batch, layers: list[LayerOutput]
 ) -> None:
     """Warn of layers whose responses to this padded stimulus are not those to the stimulus alone."""
     try:
-        padded, alone = respond(batch), respond(unpadded(batch))
+        padded, alone = respond(batch), respond(cut)
     except Exception:  # A model that takes only one length may fail in any way, and its padding is part of its input.
         return
     pairs = ((layer, *(torch.from_numpy(side[layer.label].values) for side in (padded, alone))) for layer in layers)
@@ -120,16 +145,6 @@ def _note_effect_of_padding(
             f"The layers {listing(changed, 3)} change with the padding of a text, because the model mixes padding "
             "into their outputs. So their activations depend on how much was added. To add none, pass batch_size=1 "
             "(--batch-size 1), with texts or with a list of stimuli that are not padded."
-        )
-
-
-def _note_unmasked_padding(model: Any, batch: Batch) -> None:
-    ids = batch.get("input_ids") if isinstance(batch, Mapping) else batch
-    pad = getattr(getattr(model, "config", None), "pad_token_id", None)
-    if isinstance(pad, int) and ids is not None and ids.ndim == 2 and 0 < (ids[:, -1] == pad).sum() < len(ids):
-        note(
-            "Some inputs end in the model's padding token, but there is no 'attention_mask', so the padding counts as "
-            "text. Pass a dict with that mask (a tokenizer gives it with return_attention_mask=True)."
         )
 
 

@@ -36,6 +36,8 @@ class Found(NamedTuple):
 
 def find_stimuli(inputs: Any) -> Found | None:
     """The texts or the files that `inputs` stands for. None if it is tensors."""
+    if getattr(getattr(inputs, "dtype", None), "kind", "") in ("U", "O", "T") and inputs.ndim == 1:
+        inputs = inputs.tolist()
     if isinstance(inputs, list | tuple) and inputs and all(isinstance(item, str) for item in inputs):
         return Found("text", list(inputs))
     if isinstance(inputs, list | tuple) and inputs and all(isinstance(item, Path) for item in inputs):
@@ -126,12 +128,14 @@ def _words_of(text: str, spans: list[tuple[int, int]], is_cut: bool) -> list[int
     found = list(re.finditer(r"\S+", text))
     ends = [word.end() for word in found]
     words = [number if stop and (number := bisect_right(ends, start)) < len(ends) else -1 for start, stop in spans]
-    if lacking := set(range(max(words) if is_cut else len(ends))).difference(words):
+    # A tokenizer may cut a text at either end.
+    first = min((word for word in words if word >= 0), default=0) if is_cut else 0
+    if lacking := set(range(first, max(words) if is_cut else len(ends))).difference(words):
         raise InputError(
             f"The tokenizer gives the word {found[min(lacking)][0]!r} of {text[:60]!r} no token of its own, so that "
             "word has no activations. Remove it, or use another pooling."
         )
-    return words
+    return [max(word - first, -1) for word in words]
 
 
 def _positions(model: Any) -> int:
