@@ -1,7 +1,20 @@
+import gc
+
 import numpy as np
 import pytest
 
 import shapemetrics as sm
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collection imports millions of objects that live to the end. The garbage collector need not look at them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 import logging
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -41,8 +42,11 @@ def saved(folder, networks):
 def test_every_metric_agrees_with_threads(client):
     cases = [(metric, inputs(metric)) for metric in METRICS]
     cases += [(metric, related([3, 3, 4], (6, 5))) for metric in (sm.Gaussian(), sm.Energy())]
-    for metric, networks in cases:
-        expected, found = sm.pairwise(networks, metric), sm.pairwise(networks, metric, client=client)
+    # Most of a small run is spent waiting for the scheduler, so several go at once.
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda case: sm.pairwise(case[1], case[0], client=client), cases))
+    for (metric, networks), found in zip(cases, results, strict=True):
+        expected = sm.pairwise(networks, metric)
         np.testing.assert_allclose(found, expected, atol=1e-9, err_msg=repr(metric))
         assert (found.hashes, found.warnings) == (expected.hashes, expected.warnings)
 
