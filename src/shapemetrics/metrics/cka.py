@@ -248,14 +248,14 @@ class NeuronComparer(Comparer):
 def u_center(gram: Array) -> Array:
     """U-centre a symmetric matrix in place."""
     np.fill_diagonal(gram, 0)
-    offsets = _offsets(gram.sum(axis=0))
+    offsets = u_offsets(gram.sum(axis=0))
     gram -= offsets
     gram -= offsets[:, None]
     np.fill_diagonal(gram, 0)
     return gram
 
 
-def _offsets(sums: Array) -> Array:
+def u_offsets(sums: Array) -> Array:
     """What U-centring takes from each row and each column, given the rows' sums without the diagonal."""
     return (sums - sums.sum() / (2 * (len(sums) - 1))) / (len(sums) - 2)
 
@@ -267,7 +267,7 @@ def u_correction(products: Any, totals: Any, m: int) -> Any:
 
 def _u_centered_rows(A: Array) -> Iterator[Array]:
     """The U-centred AAᵀ, a few rows at a time."""
-    offsets = _offsets(A @ A.sum(axis=0) - np.einsum("ij,ij->i", A, A))
+    offsets = u_offsets(A @ A.sum(axis=0) - np.einsum("ij,ij->i", A, A))
     step = max(_ENTRIES_AT_A_TIME // len(A), 1)
     for start in range(0, len(A), step):
         part = A[start : start + step] @ A.T - offsets - offsets[start : start + step, None]

@@ -14,7 +14,7 @@ from shapemetrics.metrics.features.kernel import require_square
 from shapemetrics.metrics.features.linear import fit_first_steps
 from shapemetrics.metrics.methods.options import preparation, up_to_rotation
 from shapemetrics.metrics.methods.unaligned import UnalignedMethod
-from shapemetrics.numerics.linalg import norm, thin_svd
+from shapemetrics.numerics.linalg import norm
 from shapemetrics.support.checks import check_flag, check_number
 from shapemetrics.support.errors import TooFewStimuliError
 from shapemetrics.support.notes import note
@@ -82,19 +82,18 @@ class GULPMethod(UnalignedMethod):
     def factor(self, representation: Representation) -> Representation:
         """U √(s / (s + ridge)), for the left singular vectors U and each one's share s of the variance."""
         fit = fit_first_steps(representation, self.metric.center, None)
-        left, singular, _ = thin_svd(fit.values, centered=fit.centered)
-        most = len(left) - fit.centered
-        if not (rank := min(int(fit.cutoff.above(singular).sum()), most)):
+        left, singular, _ = fit.svd()
+        if not len(singular):
             raise TooFewStimuliError(f"{fit.label!r} has no variance, so GULP cannot scale it. Leave it out.")
-        if rank == most and not self.metric.ridge:
+        if len(singular) == len(left) - fit.centered and not self.metric.ridge:
             note(
                 "At ridge=0 this comparison is vacuous: with as many independent neurons as stimuli, the distance "
                 "depends on the ranks alone. Use more stimuli, or a ridge above 0.",
                 fit.label,
             )
-        shares = (singular[:rank] / norm(singular)) ** 2
+        shares = (singular / norm(fit.values)) ** 2
         weights = shares / (shares + self.metric.ridge)
-        return Representation(fit.label, left[:, :rank] * np.sqrt(weights))
+        return Representation(fit.label, left * np.sqrt(weights))
 
     def matrix(self, representation: Representation) -> Array:
         require_square(len(representation.values), "hat matrix")

@@ -12,6 +12,7 @@ from sklearn.metrics import r2_score
 import shapemetrics as sm
 from shapemetrics.analysis.similarity import linear
 from shapemetrics.engine.draws import deal
+from shapemetrics.metrics.features import base
 from tests.samples import related
 
 X, Y = related([6, 4], 60)
@@ -141,8 +142,8 @@ def test_a_table_takes_options_and_any_function_and_prepares_each_member_once(mo
     options = {"groups": np.arange(60) // 7}
     found = sm.similarity.table([labelled["x"]], "predictivity", [labelled["y"]], **options)
     assert found.iloc[0, 0] == pytest.approx(sm.similarity.predictivity(X, Y, **options))
-    calls, decompose = [], linear.thin_svd
-    monkeypatch.setattr(linear, "thin_svd", lambda *args, **options: calls.append(1) or decompose(*args, **options))
+    calls, decompose = [], base.thin_svd
+    monkeypatch.setattr(base, "thin_svd", lambda *args, **options: calls.append(1) or decompose(*args, **options))
     sm.similarity.table([X, Y, X**2, Y**2], "pwcca")
     assert len(calls) == 4
 

@@ -12,7 +12,7 @@ from shapemetrics.core.representation import Representation
 from shapemetrics.engine.draws import deal, require_folds, stimulus_groups
 from shapemetrics.metrics.features.base import Fit
 from shapemetrics.metrics.features.linear import centered
-from shapemetrics.numerics.linalg import EPS, norm, thin_svd
+from shapemetrics.numerics.linalg import EPS, norm
 from shapemetrics.support.checks import RandomState, check_integer, check_number, check_random_state
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import note
@@ -30,7 +30,8 @@ class _Span(NamedTuple):
     neurons: Array
 
 
-def _varying(representation: Representation) -> Fit:
+def varying(representation: Representation) -> Fit:
+    """The centred responses, unless nothing is left of them."""
     fit = centered(Fit.start(representation), True)
     if not fit.values.any():
         raise InputError(f"{fit.label!r} has no variance, so nothing can correlate with it. Leave it out.")
@@ -39,14 +40,14 @@ def _varying(representation: Representation) -> Fit:
 
 def _span(representation: Representation, variance: float = 1.0) -> _Span:
     """Of the centred responses, or of as many principal components as hold this share of their variance."""
-    fit = _varying(representation)
-    left, singular, right = thin_svd(fit.values, centered=True)
-    rank = min(int(fit.cutoff.above(singular).sum()), len(left) - 1)
+    fit = varying(representation)
+    left, singular, right = fit.svd()
+    rank, size = len(singular), norm(fit.values)
     if variance < 1:
-        rank = min(rank, int(np.searchsorted(np.cumsum(singular**2), variance * norm(singular) ** 2)) + 1)
+        rank = min(rank, int(np.searchsorted(np.cumsum(singular**2), variance * size**2)) + 1)
     if rank == len(left) - 1:
         note("This score is vacuous: with as many independent neurons as stimuli, it is 1 against anything.", fit.label)
-    return _Span(left[:, :rank], (right[:, :rank] * singular[:rank]).T / norm(singular))
+    return _Span(left[:, :rank], (right[:, :rank] * singular[:rank]).T / size)
 
 
 def _regression(items: Sequence[Item]) -> Steps:
@@ -64,7 +65,7 @@ def _of_target(items: Sequence[Item]) -> Steps:
     """The same in one direction, for which Y need not be decomposed."""
 
     def prepare(one: Representation) -> Array:
-        return _span(one).basis if one.label == "X" else _varying(one).values
+        return _span(one).basis if one.label == "X" else varying(one).values
 
     return Steps(prepare, lambda basis, target: min(norm(basis.T @ target / norm(target)) ** 2, 1.0))
 
@@ -171,10 +172,8 @@ class _Fold(NamedTuple):
 
 def _fold(one: Representation, held_out: Array) -> _Fold:
     values = one.matrix()
-    fit, test = _varying(Representation(one.label, values[~held_out], one.eps)), values[held_out]
-    left, singular, right = thin_svd(fit.values, centered=True)
-    kept = slice(min(int(fit.cutoff.above(singular).sum()), len(left) - 1))
-    left, singular, right = left[:, kept], singular[kept], right[:, kept]
+    fit, test = varying(Representation(one.label, values[~held_out], one.eps)), values[held_out]
+    left, singular, right = fit.svd()
     varies = np.ptp(test, axis=0) > max(one.eps, 8 * EPS) * np.abs(test).max(axis=0)
     if not varies.any():
         raise InputError(f"{one.label!r} has no variance within a fold, so nothing predicts it. Use fewer folds.")

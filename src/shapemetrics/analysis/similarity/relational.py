@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shapemetrics.analysis.similarity.linear import varying
 from shapemetrics.analysis.similarity.table import Steps, computed_by, score_pair
 from shapemetrics.core.matching import Item
 from shapemetrics.core.representation import Representation
 from shapemetrics.metrics.cka import CKA
 from shapemetrics.metrics.features.kernel import KernelChoice, double_center, require_square, squared_distances
-from shapemetrics.metrics.features.linear import fit_first_steps
 from shapemetrics.metrics.rsa import RSA
 from shapemetrics.numerics.linalg import EPS, norm
 from shapemetrics.support.checks import check_integer
@@ -50,9 +50,7 @@ def spearman_rsa(X: Any, Y: Any, *, dissimilarity: Any = "euclidean") -> float:
 
 def _centred_distances(one: Representation) -> Array:
     """The doubly centred matrix of distances, flat and at unit norm."""
-    X = fit_first_steps(one, True, None).values
-    if not X.any():
-        raise InputError(f"{one.label!r} has no variance, so nothing can correlate with it. Leave it out.")
+    X = varying(one).values
     require_square(len(X), "matrix of distances", copies=3)
     X = X / norm(X)
     matrix = double_center(np.sqrt(squared_distances(X, X))).ravel()

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from shapemetrics.core.representation import Representation, represent
 from shapemetrics.core.spec import Spec
-from shapemetrics.numerics.linalg import norm
+from shapemetrics.numerics.linalg import norm, thin_svd
 from shapemetrics.numerics.rank import RankCutoff
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.notes import captured
@@ -45,6 +45,13 @@ class Fit:
         values, eps = representation.matrix() if matrix is None else matrix, representation.eps
         label, cutoff = representation.label, RankCutoff.of(values, eps, representation.stands_for)
         return cls(label, values, eps, cutoff, lambda new: (new, 0.0), inverse=lambda same: same, by_neuron=True)
+
+    def svd(self) -> tuple[Array, Array, Array]:
+        """U, σ and V of the values, without the directions that are only rounding. There may be none left."""
+        left, singular, right = thin_svd(self.values, centered=self.centered)
+        # Centring leaves at most m − 1 directions, whatever rounding says.
+        rank = min(int(self.cutoff.above(singular).sum()), len(left) - self.centered)
+        return left[:, :rank], singular[:rank], right[:, :rank]
 
     def then(
         self, values: Array, step: Transform, undo: Inverse | None = None, keeps_neurons: bool = False, **changes: Any

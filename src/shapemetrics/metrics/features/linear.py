@@ -173,16 +173,12 @@ class Whiten(BuiltInMap):
             data = replace(data, cutoff=RankCutoff(0.0, self.rank_tolerance))
         if self.alpha == 1 or not data.values.any():
             return data
-        left, singular, right = thin_svd(data.values, centered=data.centered)
-        # Centring leaves at most m − 1 directions, whatever rounding says.
-        most = len(left) - data.centered
-        rank = min(int(data.cutoff.above(singular).sum()), most)
-        if rank == 0:
+        left, singular, axes = data.svd()
+        if not len(singular):
             zeros = np.zeros_like
             return data.then(zeros(data.values), lambda new: (zeros(new), norm(new) ** 2), zeros)
-        axes, singular = right[:, :rank], singular[:rank]
         whitened = self._singular_values(singular)
-        values = left[:, :rank] * whitened
+        values = left * whitened
 
         def step(new: Array) -> tuple[Array, float]:
             scores = new @ axes
@@ -196,7 +192,7 @@ class Whiten(BuiltInMap):
             lambda features: ((features if any_basis else features @ axes) * (singular / whitened)) @ axes.T,
             # In their own basis all columns are real. In the neurons', the missing directions hold our rounding.
             cutoff=RankCutoff(whitened[-1] / 2 if any_basis else RankCutoff.of(values, 0).noise),
-            vacuous=self.alpha == 0 and rank == most,
+            vacuous=self.alpha == 0 and len(singular) == len(left) - data.centered,
         )
 
     def _singular_values(self, singular: Array) -> Array:

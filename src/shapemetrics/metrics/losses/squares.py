@@ -14,7 +14,7 @@ from shapemetrics.core.metric import Method
 from shapemetrics.core.preprocess import Preprocess, SoftRange, require_roots
 from shapemetrics.core.spec import is_built_in
 from shapemetrics.core.traits import Ground
-from shapemetrics.metrics.cka import CKA, u_correction
+from shapemetrics.metrics.cka import CKA, u_correction, u_offsets
 from shapemetrics.metrics.features.kernel import require_square
 from shapemetrics.metrics.features.linear import Center, Identity, Whiten
 from shapemetrics.metrics.methods.aligned import AlignedMethod
@@ -221,8 +221,7 @@ def _gram(metric: CKA, X: Tensor) -> Tensor:
         else:
             gram = (torch.expm1 if metric.center else torch.exp)(-0.5 * squares / width**2)
     if metric.debiased:
-        sums = (gram * off_diagonal).sum(0)
-        offsets = (sums - sums.sum() / (2 * (len(X) - 1))) / (len(X) - 2)
+        offsets = u_offsets((gram * off_diagonal).sum(0))
         return (gram - offsets - offsets[:, None]) * off_diagonal
     if metric.center and metric.kernel != "linear":
         return gram - gram.mean(0) - gram.mean(1, keepdim=True) + gram.mean()

@@ -15,7 +15,7 @@ from shapemetrics.metrics.features.base import Fit, Step, fit_steps, output_widt
 from shapemetrics.metrics.features.linear import Center, missed_variance
 from shapemetrics.metrics.groups.base import Solver
 from shapemetrics.metrics.methods.ground import require_variance
-from shapemetrics.numerics.linalg import norm, pad_columns, scaled_norm, thin_svd
+from shapemetrics.numerics.linalg import norm, pad_columns, scaled_norm
 from shapemetrics.support.errors import InputError
 from shapemetrics.support.memory import require_memory
 from shapemetrics.support.notes import note
@@ -229,8 +229,7 @@ def restrict(fit: Fit, group: Solver, *, any_basis: bool = False) -> Fit:
     if not group.mixes:
         seen = fit.cutoff.above(np.linalg.norm(fit.values, axis=0))
         return fit.then(fit.values * seen, lambda new: (new * seen, norm(new[:, ~seen]) ** 2), lambda new: new * seen)
-    _, singular, axes = thin_svd(fit.values, centered=fit.centered)
-    axes = axes[:, : min(fit.cutoff.above(singular).sum(), len(fit.values) - fit.centered)]
+    axes = fit.svd()[2]
     if axes.shape[0] == axes.shape[1]:
         return fit
 
